@@ -1,7 +1,22 @@
-cmake_minimum_required(VERSION 3.22)
+# CMakePresets.json stays at a version that older CMakes read, so that they get as far as this line,
+# which tells them the version needed.
+cmake_minimum_required(VERSION 4.4)
 project(penstock VERSION 0.1.0 DESCRIPTION "An HTTP reverse proxy that rate-limits" LANGUAGES CXX)
 
-set(CMAKE_CXX_STANDARD 20)
+# Clang is for the fuzzer, and has to be given GCC 16's standard library.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 22)
+  include(CheckCXXSourceCompiles)
+  check_cxx_source_compiles("#include <version>\nint main() { static_assert(_GLIBCXX_RELEASE >= 16); }"
+                            PENSTOCK_HAS_GCC_16_LIBRARY)
+  if(NOT PENSTOCK_HAS_GCC_16_LIBRARY)
+    message(FATAL_ERROR "Clang needs GCC 16's libstdc++: give it --gcc-install-dir.")
+  endif()
+elseif(NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU" OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "Penstock needs GCC 16 or later, "
+                      "not ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}.")
+endif()
+
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -16,24 +31,27 @@ option(CMAKE_UNITY_BUILD "Compile each folder as one file" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 option(PENSTOCK_TESTS "Build the tests and the benchmark's programs" OFF)
-option(PENSTOCK_WERROR "Treat compiler warnings as errors" OFF)
+option(PENSTOCK_WERROR "Treat the warnings of CMake, the compiler and the linker as errors" OFF)
 set(PENSTOCK_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
-                    -Wno-missing-field-initializers $<$<BOOL:${PENSTOCK_WERROR}>:-Werror>)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # GCC 12 sees overlapping copies in ordinary string concatenation (its bug 105651).
-  add_compile_options(-Wno-restrict)
-endif()
+                    -Wno-missing-field-initializers)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_UNITY_BUILD)
   # This warning is meant for headers, and takes every included source file for one.
   add_compile_options(-Wno-subobject-linkage)
+endif()
+if(PENSTOCK_WERROR)
+  cmake_diagnostic(PROMOTE CMD_AUTHOR SEND_ERROR)
+  set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
+  set(CMAKE_LINK_WARNING_AS_ERROR ON)
 endif()
 if(PENSTOCK_SANITIZE)
   add_compile_options(-fsanitize=${PENSTOCK_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
-  add_link_options(-fsanitize=${PENSTOCK_SANITIZE})
+  # Linked in, as Clang does it: the system may have an older GCC's libraries under the same names.
+  add_link_options(-fsanitize=${PENSTOCK_SANITIZE}
+                   "$<$<CXX_COMPILER_ID:GNU>:-static-libasan;-static-libubsan;-static-libtsan>")
 endif()
 
 # A request crosses most folders, in calls that are worth inlining.
@@ -42,6 +60,7 @@ check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE)
 add_compile_options(-fno-plt)
 
 include(GNUInstallDirs)
+include(packaging/runtime.cmake)
 add_subdirectory(src)
 add_subdirectory(packaging)
 
@@ -49,3 +68,6 @@ if(PENSTOCK_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+# By this the scripts know a build folder that other tools made, and configure it afresh.
+set(PENSTOCK_TOOLCHAIN "${CMAKE_VERSION} ${CMAKE_CXX_COMPILER_VERSION}" CACHE INTERNAL "")

@@ -2,7 +2,8 @@
 
 set(data ${CMAKE_INSTALL_DATADIR})
 configure_file(penstock.1.in penstock.1 @ONLY)
-file(ARCHIVE_CREATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/penstock.1.gz
+# The raw format holds no names, and fails if CMake gives it an encoding for them. OEM gives none.
+file(ARCHIVE_CREATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/penstock.1.gz ENCODING OEM
      PATHS ${CMAKE_CURRENT_BINARY_DIR}/penstock.1 FORMAT raw COMPRESSION GZip COMPRESSION_LEVEL 9)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/penstock.1.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES completion/penstock.bash DESTINATION ${data}/bash-completion/completions RENAME penstock)
@@ -13,6 +14,7 @@ install(FILES ../README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(DIRECTORY ../docs ../config DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN .penstock EXCLUDE)
 
 # Only for the package: a plain install must not write outside its prefix, or over a config.
+cmake_diagnostic(SET CMD_INSTALL_ABSOLUTE_DESTINATION IGNORE)
 set(service COMPONENT service EXCLUDE_FROM_ALL)
 install(FILES penstock.service DESTINATION lib/systemd/system ${service})
 install(FILES routes.yaml DESTINATION /etc/penstock ${service})

@@ -4,8 +4,9 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 # PACKAGE=COMMAND is installed only if the command is missing, so that a copy from elsewhere stays.
+# GCC, CMake and Node.js are in toolchain.sh. GCC runs make to optimise on several cores as it links.
 build_packages=(
-  g++ cmake=cmake ninja-build=ninja pkg-config=pkg-config tzdata
+  binutils libc6-dev make=make ninja-build=ninja pkg-config=pkg-config tzdata
   libyaml-cpp-dev libspdlog-dev libcli11-dev libcctz-dev libsodium-dev libsqlite3-dev
   libssl-dev libnghttp2-dev libutf8proc-dev zlib1g-dev libhiredis-dev
 )
@@ -13,14 +14,15 @@ test_packages=(
   catch2 python3-pytest python3-pytest-xdist python3-pytest-timeout python3-jsonschema
   python3-cryptography python3-jwt python3-h2 python3-grpcio python3-websockets python3-redis
   python3-yaml redis-tools=redis-check-rdb
-  curl=curl nodejs=node wrk=wrk nghttp2-client=h2load
+  curl=curl wrk=wrk nghttp2-client=h2load
 )
 bench_packages=(
   catch2 python3 openssl=openssl wrk=wrk nghttp2-client=h2load nghttp2-server=nghttpd
   redis-tools=redis-check-rdb libluajit2-5.1-2
 )
 deb_packages=(dpkg-dev file)
-lint_packages=(catch2 clang-format-19 clang-tidy-19 shellcheck=shellcheck mypy black python3-pytest)
+lint_packages=(catch2 clang-format-22 clang-tidy-22 shellcheck=shellcheck mypy black python3-pytest)
+fuzz_packages=(catch2 clang-22 libclang-rt-22-dev llvm-22)
 # Installing these would start a service, so they are only unpacked, under build/peers.
 server_packages=(nginx haproxy)
 # And these would install nginx.
@@ -42,6 +44,9 @@ fi
 
 export PATH="$PATH:/usr/sbin:$root/build/peers/usr/sbin:$root/build/peers/usr/bin"
 
+# shellcheck source=scripts/toolchain.sh
+source "$root/scripts/toolchain.sh"
+
 have() { command -v "$1" >/dev/null; }
 
 if have ccache; then export CMAKE_CXX_COMPILER_LAUNCHER=ccache; fi
@@ -58,6 +63,17 @@ is_installed() {
   fi
 }
 
+update_package_lists() {
+  [[ -v package_lists_updated ]] || { as_root apt-get update -qq >&2 && package_lists_updated=yes; }
+}
+
+apt_install() {
+  echo "Installing: $*" >&2
+  update_package_lists
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qy --no-install-recommends --no-remove "$@" >&2
+}
+
 install_packages() {
   local entry missing=()
   if ! have apt-get; then
@@ -67,11 +83,7 @@ install_packages() {
   for entry in "$@"; do
     is_installed "$entry" || missing+=("${entry%=*}")
   done
-  ((${#missing[@]})) || return 0
-  echo "Installing: ${missing[*]}" >&2
-  as_root apt-get update -qq >&2
-  as_root env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -qy --no-install-recommends --no-remove "${missing[@]}" >&2
+  if ((${#missing[@]})); then apt_install "${missing[@]}"; fi
 }
 
 unpack() {
@@ -85,7 +97,7 @@ unpack_nginx_lua() {
   if ! have apt-get || [[ -e $root/build/peers/usr/lib/nginx/modules/ndk_http_module.so ]]; then
     return
   fi
-  as_root apt-get update -qq >&2
+  update_package_lists
   unpack "${nginx_lua_packages[@]}"
 }
 
@@ -93,7 +105,7 @@ unpack_servers() {
   local server libraries
   for server in "${server_packages[@]}"; do
     if have "$server" || ! have apt-get; then continue; fi
-    as_root apt-get update -qq >&2
+    update_package_lists
     mapfile -t libraries < <(apt-cache depends "$server" | awk '/^ *Depends: lib/ {print $2}')
     install_packages "${libraries[@]}"
     unpack "$server"
@@ -108,7 +120,7 @@ unpack_servers() {
 # Before Debian 13, promtool is part of the prometheus package, which is a service.
 unpack_promtool() {
   if have promtool || ! have apt-get; then return; fi
-  as_root apt-get update -qq >&2
+  update_package_lists
   if apt-cache show promtool 2>/dev/null | grep '^Filename:' >/dev/null; then
     unpack promtool
   else
@@ -116,9 +128,24 @@ unpack_promtool() {
   fi
 }
 
+build_folder() {
+  if [[ $1 == release ]]; then echo "$root/build"; else echo "$root/build/$1"; fi
+}
+
+# is_configured PRESET: whether that was done, and by the present CMake and compiler.
+is_configured() {
+  local folder tools
+  folder=$(build_folder "$1")
+  tools="$(version_of cmake) $(version_of "$CXX")"
+  [[ -f $folder/build.ninja ]] && grep -qsxF "PENSTOCK_TOOLCHAIN:INTERNAL=$tools" "$folder/CMakeCache.txt"
+}
+
 # configure PRESET [CMAKE OPTION]...
 configure() {
-  (cd "$root" && cmake --log-level=WARNING --preset "$@") >&2
+  local options=(--log-level=WARNING)
+  # CMake would keep to the compiler that it found the first time.
+  is_configured "$1" || options+=(--fresh)
+  (cd "$root" && cmake "${options[@]}" --preset "$@") >&2
 }
 
 # build PRESET [TARGET]...

@@ -30,7 +30,7 @@ penstock_library(http penstock_base)
 penstock_library(tls penstock_base OpenSSL::SSL)
 penstock_library(policy penstock_limit penstock_http penstock_tls ZLIB::ZLIB)
 penstock_library(config penstock_policy PkgConfig::yaml)
-penstock_library(store penstock_limit SQLite::SQLite3)
+penstock_library(store penstock_limit SQLite3::SQLite3)
 penstock_library(net penstock_http penstock_tls)
 # Asio's fences order handlers that move between threads. Ours never do, and TSan cannot follow them.
 target_compile_definitions(penstock_net PRIVATE BOOST_ASIO_DISABLE_FENCED_BLOCK)

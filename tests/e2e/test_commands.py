@@ -1,10 +1,9 @@
 """The command line, and what a mistake in the config looks like."""
 
 import re
-import subprocess
 
 import pytest
-from harness import BINARY, PATIENCE, SOURCE_DIR, penstock, peers, wait_until
+from harness import SOURCE_DIR, penstock, peers, wait_until
 
 START = "upstream: http://127.0.0.1:9000\n"
 ROUTE = START + "routes:\n  - path: /api\n"
@@ -135,10 +134,3 @@ def test_the_demo_s_curl_lines_show_200s_and_429s(new_gateway):
     assert all(gateway.url in line for line in lines)
     shown = peers.run("sh", "-c", "\n".join(lines))
     assert re.search(r"(?s)\b200\b.*\b429\b", shown), shown
-
-
-def test_the_installed_binary_runs_outside_the_checkout(tmp_path):
-    peers.run("cmake", "--install", BINARY.parent, "--prefix", tmp_path)
-    (tmp_path / "routes.yaml").write_text(ROUTE)
-    command = [tmp_path / "bin/penstock", "check"]
-    subprocess.run(command, cwd=tmp_path, env={}, check=True, timeout=PATIENCE)

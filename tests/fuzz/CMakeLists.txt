@@ -6,8 +6,3 @@ target_link_libraries(fuzz PRIVATE penstock_proxy penstock_simulate)
 target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
 # What is optimised and traced is the code under test; doing the same here only slows the build.
 target_compile_options(fuzz PRIVATE -O0 $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=fuzzer-no-link>)
-
-# GCC defines this under ASan, and Clang does not. It keeps freed blocks from being reused.
-if(PENSTOCK_SANITIZE MATCHES fuzzer)
-  target_compile_definitions(penstock_h2 PRIVATE __SANITIZE_ADDRESS__)
-endif()

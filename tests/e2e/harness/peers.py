@@ -1,22 +1,46 @@
 """Real programs from the distribution, as clients and servers."""
 
 import contextlib
+import functools
 import os
 import re
 import shutil
 import socket
 import subprocess
 
+import pytest
+
 from .gateway import SOURCE_DIR
 from .waiting import PATIENCE, wait_until
 
+NODE_VERSION = 26
+# The same order as the scripts have.
+SEARCH_PATH = os.pathsep.join(
+    [
+        f"{SOURCE_DIR}/build/toolchain/bin",
+        os.environ["PATH"],
+        "/usr/sbin",
+        f"{SOURCE_DIR}/build/peers/usr/sbin",
+        f"{SOURCE_DIR}/build/peers/usr/bin",
+    ]
+)
+
 
 def program(name):
-    unpacked = SOURCE_DIR / "build/peers/usr"
-    places = [os.environ["PATH"], "/usr/sbin", str(unpacked / "sbin"), str(unpacked / "bin")]
-    found = shutil.which(name, path=os.pathsep.join(places))
+    found = shutil.which(name, path=SEARCH_PATH)
     assert found, f"{name} is missing; scripts/test installs it"
+    if name == "node":
+        check_node(found)
     return found
+
+
+@functools.cache
+def check_node(path):
+    version = subprocess.check_output([path, "--version"], text=True, timeout=PATIENCE).strip("v\n")
+    if int(version.split(".")[0]) < NODE_VERSION:
+        pytest.fail(
+            f"The tests need Node.js {NODE_VERSION} or later, not {version}.", pytrace=False
+        )
 
 
 def without_proxies():

@@ -1,0 +1,91 @@
+"""What `cmake --install` leaves must run on a system that has never seen the compiler."""
+
+import pathlib
+import re
+import subprocess
+
+import pytest
+from harness import BINARY, PATIENCE, peers
+
+ROUTES = "upstream: http://127.0.0.1:9000\nroutes:\n  - path: /api\n"
+SYSTEM = re.compile(r"(/usr)?/lib(64|/\w+-linux-gnu\w*)?/[^/]+")
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """Installed in one place and moved to another, as a package's files are."""
+    folder = tmp_path_factory.mktemp("install")
+    peers.run("cmake", "--install", BINARY.parent, "--prefix", folder / "staged")
+    return (folder / "staged").rename(folder / "moved here")
+
+
+@pytest.fixture
+def check(prefix, tmp_path):
+    def run(text, **env):
+        (tmp_path / "routes.yaml").write_text(text)
+        options = {"capture_output": True, "text": True, "timeout": PATIENCE}
+        return subprocess.run([prefix / "bin/penstock", "check"], cwd=tmp_path, env=env, **options)
+
+    return run
+
+
+@pytest.fixture
+def loaded(check):
+    """The file of each library that the installed program loads."""
+
+    def run(**env):
+        listing = check(ROUTES, LD_TRACE_LOADED_OBJECTS="1", **env).stdout
+        assert "not found" not in listing
+        files = re.findall(r"(?m)^\s(\S+) => (.*) \(0x", listing)
+        return {name: pathlib.Path(file).resolve() for name, file in files}
+
+    return run
+
+
+def test_it_runs_outside_the_checkout(check):
+    assert check(ROUTES).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        (ROUTES + "    limit: 5/s: x\n", "routes.yaml:4:"),
+        ("routes: " + "[" * 3000 + "]" * 3000, "values are nested too deeply"),
+    ],
+    ids=["by its base class", "by its own class"],
+)
+def test_an_exception_from_yaml_cpp_is_caught(check, text, message):
+    result = check(text)
+    assert result.returncode == 2 and message in result.stderr
+
+
+def test_it_shares_one_runtime_with_the_system_s_libraries(prefix, loaded):
+    libraries = loaded()
+    for name in "libstdc++.so.6", "libgcc_s.so.1":
+        file = libraries[name]
+        assert file.is_relative_to(prefix) or SYSTEM.fullmatch(str(file))
+    (yaml,) = (file for name, file in libraries.items() if name.startswith("libyaml-cpp"))
+    assert not yaml.is_relative_to(prefix)
+    # A second runtime, linked statically, would define this in the program.
+    symbols = peers.run("readelf", "--wide", "--dyn-syms", prefix / "bin/penstock")
+    assert re.search(r" UND __cxa_throw@", symbols)
+
+
+def test_the_runtime_is_where_no_other_program_looks(prefix):
+    folders = {file.parent.name for file in prefix.rglob("*.so*")}
+    assert folders <= {"penstock"}
+
+
+def test_ld_library_path_does_not_displace_the_runtime(prefix, loaded, check, tmp_path):
+    if not loaded()["libstdc++.so.6"].is_relative_to(prefix):
+        pytest.skip("the compiler's runtime is the system's own, so none is installed")
+    (tmp_path / "libstdc++.so.6").write_text("not the one")
+    assert check(ROUTES, LD_LIBRARY_PATH=str(tmp_path)).returncode == 0
+
+
+def test_no_library_is_sought_in_a_folder_that_is_not_ours(prefix):
+    """Such as the compiler's, the checkout or /tmp, where somebody else could put one."""
+    for file in prefix / "bin/penstock", *prefix.rglob("*.so*"):
+        paths = re.findall(r"\(R\w*PATH\).*\[(.*)\]", peers.run("readelf", "--dynamic", file))
+        for folder in ":".join(paths).split(":") if paths else []:
+            assert re.search(r"/lib[^.]*/penstock$", folder), file
