@@ -60,8 +60,8 @@ check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE)
 add_compile_options(-fno-plt)
 
 include(GNUInstallDirs)
-include(packaging/runtime.cmake)
 add_subdirectory(src)
+include(packaging/runtime.cmake)
 add_subdirectory(packaging)
 
 if(PENSTOCK_TESTS)

@@ -1,13 +1,19 @@
 # From the top of the repository: docker build -f docker/Dockerfile -t penstock .
 # BASE may be any image of Debian 12 or later.
 ARG BASE=debian:bookworm-slim
+# Debian 12 and 13 have neither GCC 16 nor CMake 4.4, so micromamba gets them from conda-forge.
+ARG MICROMAMBA=mambaorg/micromamba:2
+
+FROM ${MICROMAMBA} AS micromamba
 
 FROM ${BASE} AS build
+COPY --from=micromamba /bin/micromamba /usr/local/bin/
 WORKDIR /source
-COPY scripts/setup.sh scripts/
-RUN bash -ec 'source scripts/setup.sh; install_packages "${build_packages[@]}" "${deb_packages[@]}"'
+COPY scripts/setup.sh scripts/toolchain.sh scripts/
+RUN bash -ec 'source scripts/setup.sh; require_tools gcc cmake; \
+              install_packages "${build_packages[@]}" "${deb_packages[@]}"'
 COPY . .
-RUN bash -ec 'source scripts/setup.sh; configure release; build release package'
+RUN scripts/package
 
 FROM ${BASE}
 # The package knows which libraries it needs. The user has a number so that volumes can be given to it.

@@ -13,9 +13,6 @@ function(find_compiler_library variable name)
   return(PROPAGATE ${variable})
 endfunction()
 
-# Some compilers add their own folder to every program's search path. It must not be installed.
-set(CMAKE_INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
-
 # The system's own runtime is not copied: it has to stay as new as the system's other libraries.
 find_compiler_library(runtime libstdc++.so)
 if(runtime MATCHES "^(/usr)?/lib(64|/${CMAKE_LIBRARY_ARCHITECTURE})?/[^/]+$")
@@ -41,7 +38,18 @@ endforeach()
 set(runtime_full_dir ${CMAKE_INSTALL_FULL_LIBDIR}/penstock)
 cmake_path(RELATIVE_PATH runtime_full_dir BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
            OUTPUT_VARIABLE runtime_relative_dir)
-set(CMAKE_INSTALL_RPATH $ORIGIN/${runtime_relative_dir} ${runtime_full_dir})
-set(CMAKE_BUILD_RPATH ${runtime_build_dir})
+set(search_path $ORIGIN/${runtime_relative_dir} ${runtime_full_dir} ${CMAKE_INSTALL_RPATH})
+
+# Left to CMake, the built program's path would be padded with empty entries, and each of those means
+# the current directory. So it is linked with both paths, and cut down once it is installed. That also
+# drops the folder that some compilers add for themselves.
+set_target_properties(penstock PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+                                          INSTALL_RPATH "${runtime_build_dir};${search_path}")
+list(JOIN search_path ":" search_path)
+cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_BINDIR BASE_DIRECTORY $<INSTALL_PREFIX> OUTPUT_VARIABLE bin)
+install(CODE "file(RPATH_SET FILE \"\$ENV{DESTDIR}${bin}/penstock\" NEW_RPATH [[${search_path}]])")
 # RPATH, unlike RUNPATH, comes before an older runtime that is on LD_LIBRARY_PATH.
-add_link_options(LINKER:--disable-new-dtags)
+target_link_options(penstock PRIVATE LINKER:--disable-new-dtags)
+
+# For the tests' programs.
+set(CMAKE_BUILD_RPATH ${runtime_build_dir})

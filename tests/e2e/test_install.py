@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from harness import BINARY, PATIENCE, peers
+from harness import BINARY, PATIENCE, peers, penstock
 
 ROUTES = "upstream: http://127.0.0.1:9000\nroutes:\n  - path: /api\n"
 SYSTEM = re.compile(r"(/usr)?/lib(64|/\w+-linux-gnu\w*)?/[^/]+")
@@ -83,9 +83,18 @@ def test_ld_library_path_does_not_displace_the_runtime(prefix, loaded, check, tm
     assert check(ROUTES, LD_LIBRARY_PATH=str(tmp_path)).returncode == 0
 
 
+def search_path(file):
+    found = re.search(r"\(R\w*PATH\).*\[(.*)\]", peers.run("readelf", "--dynamic", file))
+    return found[1].split(":") if found else []
+
+
 def test_no_library_is_sought_in_a_folder_that_is_not_ours(prefix):
     """Such as the compiler's, the checkout or /tmp, where somebody else could put one."""
     for file in prefix / "bin/penstock", *prefix.rglob("*.so*"):
-        paths = re.findall(r"\(R\w*PATH\).*\[(.*)\]", peers.run("readelf", "--dynamic", file))
-        for folder in ":".join(paths).split(":") if paths else []:
+        for folder in search_path(file):
             assert re.search(r"/lib[^.]*/penstock$", folder), file
+
+
+def test_the_built_program_takes_no_library_from_the_current_directory(tmp_path):
+    (tmp_path / "libsqlite3.so.0").write_text("not the one")
+    assert penstock("--version", cwd=tmp_path).returncode == 0
