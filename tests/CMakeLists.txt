@@ -1,5 +1,8 @@
 find_package(Catch2 REQUIRED)
 
+# clang-tidy looks for its settings above the file that it is given, which in a unity build is here.
+configure_file(.clang-tidy .clang-tidy COPYONLY)
+
 # One test program for all of src/, from the folders here that mirror it.
 set(unit_folders base limit http policy config net telemetry h1 h2 upstream redis store proxy admin
     simulate app)

@@ -16,7 +16,7 @@ void print_route(const policy::Snapshot& snapshot, const policy::Route& route) {
   const std::string requests =
       fmt::format("{}{}{}{}{}", match.methods.text(), match.methods.names.empty() ? "" : " ",
                   match.host, route.path, match.exact ? " (exact)" : "");
-  const bool has_own_name = requests.find(route.name) == std::string::npos;
+  const bool has_own_name = !requests.contains(route.name);
   fmt::print("\n{}{} -> {}\n", has_own_name ? route.name + ": " : "", requests,
              snapshot.settings.upstreams[route.upstream].name);
   if (route.limits.empty()) fmt::print("  no limit\n");

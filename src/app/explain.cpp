@@ -26,7 +26,7 @@ struct NoWaker final : policy::Waker {
 
 void make_head(const SampleRequest& sample, http::RequestHead& head) {
   for (std::string_view line : sample.headers) {
-    const bool has_colon = line.find(':') != npos;
+    const bool has_colon = line.contains(':');
     const std::string_view name = take_until(line, ':');
     if (!has_colon || !http::is_token(name)) {
       throw std::invalid_argument("-H takes a header as 'Name: value'");

@@ -19,7 +19,7 @@ IpAddress::IpAddress(const std::array<std::uint8_t, 4>& v4) {
 
 std::optional<IpAddress> IpAddress::parse(std::string_view text) {
   std::array<char, INET6_ADDRSTRLEN> terminated{};
-  if (text.size() >= terminated.size() || text.find('\0') != std::string_view::npos) return {};
+  if (text.size() >= terminated.size() || text.contains('\0')) return {};
   text.copy(terminated.data(), text.size());
   if (std::array<std::uint8_t, 4> v4{}; inet_pton(AF_INET, terminated.data(), v4.data()) == 1) {
     return IpAddress(v4);
@@ -61,7 +61,7 @@ IpAddress IpAddress::masked(unsigned bits) const {
 }
 
 std::optional<IpRange> IpRange::parse(std::string_view text) {
-  const bool has_length = text.find('/') != std::string_view::npos;
+  const bool has_length = text.contains('/');
   const auto address = IpAddress::parse(take_until(text, '/'));
   if (!address) return {};
   const unsigned width = address->is_v4() ? 32 : 128;

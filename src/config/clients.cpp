@@ -27,7 +27,7 @@ std::optional<Source> read_value_source(Value value, policy::Snapshot& snapshot)
 std::vector<policy::JwtKey> read_public_keys(Value value) {
   const auto text = value.text();
   if (!text) return {};
-  const auto pem = text->find("-----BEGIN") != std::string::npos ? text : value.file();
+  const auto pem = text->contains("-----BEGIN") ? text : value.file();
   if (!pem) return {};
   std::vector<policy::JwtKey> keys = policy::JwtKey::from_pem(*pem);
   if (keys.empty())
@@ -53,7 +53,7 @@ void read_jwt(Value value, policy::Snapshot& snapshot) {
   for (const Value item : map["secret"].items()) {
     const auto secret = item.text();
     if (!secret) continue;
-    if (secret->find("-----BEGIN") != std::string::npos) {
+    if (secret->contains("-----BEGIN")) {
       item.error(R"(this is a PEM key; give it as "public_key")");
     }
     keys.push_back({policy::JwtKey::Kind::secret, *secret});

@@ -69,8 +69,8 @@ std::optional<std::string> read_header_name(Value value) {
   auto text = value.text();
   if (!text || http::is_token(*text)) return text;
   // As in {Authorization:Bearer hunter2}, which is not to be shown.
-  text->find(':') != npos ? value.error("a header's name has no colon; put a space after it")
-                          : value.expected("a header's name");
+  text->contains(':') ? value.error("a header's name has no colon; put a space after it")
+                      : value.expected("a header's name");
   return std::nullopt;
 }
 

@@ -51,7 +51,7 @@ std::optional<std::string> expand_variables(std::string& text) {
 // What YAML and JSON allow and the parser does not: lines that end in a lone carriage return, and
 // characters escaped as a UTF-16 pair. Text that has zero bytes is UTF-16, and is left to it.
 std::string made_parsable(const std::string& text) {
-  if (text.find('\0') != std::string::npos) return text;
+  if (text.contains('\0')) return text;
   const bool is_json = text.starts_with('[') || text.starts_with('{');
   const auto surrogate = [&](std::size_t at, unsigned first) -> std::optional<unsigned> {
     unsigned code = 0;
@@ -93,11 +93,11 @@ std::string_view line_of(std::string_view text, int index) {
 std::string explain_syntax_error(const YAML::Exception& error, std::string_view text) {
   const std::string_view line = line_of(text, error.mark.line);
   std::string message = "this is not valid YAML: " + error.msg;
-  if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string_view::npos) {
+  if (line.substr(0, line.find_first_not_of(" \t")).contains('\t')) {
     message += "; indent with spaces, not tabs";
-  } else if (error.msg.find("flow") != std::string::npos) {
+  } else if (error.msg.contains("flow")) {
     message += "; close each [ and {, and inside them quote any value that has { or ? in it";
-  } else if (line.find('*') != std::string_view::npos) {
+  } else if (line.contains('*')) {
     message += "; quote a value that begins with *";
   }
   return message;

@@ -21,7 +21,7 @@ std::optional<policy::Listener> parse_address(std::string_view text) {
 
   if (host.starts_with('[') && host.ends_with(']')) {
     host = host.substr(1, host.size() - 2);
-  } else if (host.find(':') != std::string_view::npos) {
+  } else if (host.contains(':')) {
     return std::nullopt;
   }
   const auto address = IpAddress::parse(host);

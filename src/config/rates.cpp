@@ -39,7 +39,7 @@ std::optional<Rate> parse_rate(std::string_view spelled) {
       *length < std::chrono::milliseconds(1)) {
     return std::nullopt;
   }
-  return Rate{*quota, *length, period.find("mo") != std::string::npos};
+  return Rate{*quota, *length, period.contains("mo")};
 }
 
 std::optional<Rate> read_rate(Value value, const Limit& limit) {

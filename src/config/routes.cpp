@@ -25,7 +25,7 @@ std::string read_host(Value value) {
   std::string host;
   http::make_plain_host(host, trim(*text));
   const std::string_view name = std::string_view(host).substr(host.starts_with("*.") ? 2 : 0);
-  if (name.empty() || text->find('/') != npos ||
+  if (name.empty() || text->contains('/') ||
       name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-_[:]") != npos) {
     value.expected("a host such as api.example.com or *.example.com, in ASCII");
   } else if (text->find(':', text->starts_with('[') ? text->find(']') : 0) != npos) {
@@ -177,7 +177,7 @@ std::optional<std::vector<Match::Segment>> read_path(Value value) {
     if (spelled.find_first_of("{}") != npos || spelled.starts_with(':')) {
       return reject("a capture is a whole segment in braces, as in /users/{id}");
     }
-    if (spelled.find('*') != npos) {
+    if (spelled.contains('*')) {
       return reject(
           "a path needs no *: it takes all that is below it, and {name} takes one segment");
     }

@@ -23,7 +23,7 @@ void take_credentials(std::string_view& rest, StoreNode& node) {
   std::string_view password = rest.substr(0, at);
   rest.remove_prefix(at + 1);
   // As redis-cli reads it, a lone word is the password.
-  if (password.find(':') != npos) http::append_decoded(node.username, take_until(password, ':'));
+  if (password.contains(':')) http::append_decoded(node.username, take_until(password, ':'));
   http::append_decoded(node.password, password);
 }
 

@@ -107,7 +107,7 @@ std::optional<std::size_t> UpstreamReader::read(Value value) {
     text += (text.empty() ? "" : ", ") + *url;
   }
   if (const auto named = by_name_.find(text); named != by_name_.end()) return named->second;
-  if (!by_name_.empty() && !value.is_list() && text.find(':') == npos) {
+  if (!by_name_.empty() && !value.is_list() && !text.contains(':')) {
     value.unknown("upstream", names_in(by_name_));
     return std::nullopt;
   }

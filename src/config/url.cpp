@@ -65,7 +65,7 @@ std::optional<Url> read_url(Value value) {
   const std::string scheme = to_lower(take_until(rest, ':'));
   if (scheme == "unix") return read_unix_url(value, rest);
   if (auto url = parse_network_url(scheme, rest)) return url;
-  if (text->find('@') != npos) {
+  if (text->contains('@')) {
     value.error("a URL takes no credentials here; an upstream's go in request_headers");
   } else {
     value.expected("a URL such as http://127.0.0.1:9000");

@@ -159,7 +159,7 @@ Value::Read<std::uint64_t> Value::size() const {
   const auto count = parse_number<double>(digits);
   for (const auto& [name, bytes] : units) {
     if (count && equals_ignoring_case(trim(whole.substr(digits.size())), name) &&
-        *count * bytes < 1e18 && (bytes > 1 || digits.find('.') == std::string_view::npos)) {
+        *count * bytes < 1e18 && (bytes > 1 || !digits.contains('.'))) {
       return static_cast<std::uint64_t>(*count * bytes);
     }
   }
@@ -228,7 +228,7 @@ Map Value::map(Words keys, bool among_secrets) const {
       // Keys that begin with x- are the user's own, a place to keep anchors.
       if (node_ == node_->document->root() && entry.name.starts_with("x-")) continue;
       const std::string help = advice(shortened(entry.name), keys);
-      if (entry.name.find(':') != npos) {
+      if (entry.name.contains(':')) {
         // As in {password:hunter2}, which is not to be shown.
         entry.key.error("a key needs a space after its colon");
       } else if (among_secrets && !help.ends_with('?')) {

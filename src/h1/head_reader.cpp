@@ -197,7 +197,7 @@ HeadFinder::Result HeadFinder::find(std::string_view bytes) {
     scanned_ = static_cast<std::uint32_t>(allowed.size());
     return {};
   }
-  if (allowed.find('\n') == npos) return {.fault = {{414, "the first line is over 64 KiB"}}};
+  if (!allowed.contains('\n')) return {.fault = {{414, "the first line is over 64 KiB"}}};
   return {.fault = http::head_too_large};
 }
 

@@ -21,7 +21,7 @@ bool is_scheme(std::string_view text) {
   if (text == "https" || text == "http") return true;
   const auto is_letter = [](char one) { return to_lower(one) >= 'a' && to_lower(one) <= 'z'; };
   return is_letter(text.front()) && std::ranges::all_of(text, [&](char one) {
-           return is_letter(one) || std::string_view("0123456789+-.").find(one) != npos;
+           return is_letter(one) || std::string_view("0123456789+-.").contains(one);
          });
 }
 

@@ -100,7 +100,7 @@ constexpr auto letter_kinds = [] {
   constexpr std::string_view delimiters = R"("(),/:;<=>?@[\]{})";
   std::array<std::uint8_t, 256> kinds{};
   for (char letter = '!'; letter <= '~'; ++letter) {
-    if (delimiters.find(letter) != npos) continue;
+    if (delimiters.contains(letter)) continue;
     kinds[letter] = letter == to_lower(letter) ? in_tokens | in_lower_case_tokens : in_tokens;
   }
   return kinds;

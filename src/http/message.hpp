@@ -51,6 +51,7 @@ struct RequestHead : Head {
     return target.substr(std::min(target.size(), path().size() + 1));
   }
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it extends Head::clear.
   void clear();
 };
 
@@ -66,6 +67,7 @@ struct ResponseHead : Head {
     if (!allows_body() && status != 304) content_length.reset();
   }
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): it extends Head::clear.
   void clear();
 };
 

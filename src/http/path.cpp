@@ -69,7 +69,7 @@ void PlainPath::read(std::string_view path, Quirks quirks) {
   text_.clear();
   segments_.clear();
   if ((quirks & quirk::fragment_dropped) != 0) path = path.substr(0, path.find('#'));
-  const bool has_empty_segment = path.find("//") != npos;
+  const bool has_empty_segment = path.contains("//");
 
   if (path.starts_with('/')) path.remove_prefix(1);
   while (!path.empty()) add_decoded(take_until(path, '/'), quirks);
@@ -81,7 +81,7 @@ void PlainPath::read(std::string_view path, Quirks quirks) {
 
   find_quirks();
   if (possible_quirks_ > quirk::ending_dropped || has_empty_segment) {
-    if (text_.find("..") != npos) possible_quirks_ |= quirk::slashes_merged;
+    if (text_.contains("..")) possible_quirks_ |= quirk::slashes_merged;
   }
 }
 
@@ -107,7 +107,7 @@ bool PlainPath::read_simple(std::string_view path) {
 
 void PlainPath::add_decoded(std::string_view spelled, Quirks quirks) {
   const std::size_t start = text_.size();
-  if (spelled.find('%') == npos) {
+  if (!spelled.contains('%')) {
     text_ += spelled;
   } else {
     append_decoded(text_, spelled);
@@ -142,7 +142,7 @@ void PlainPath::find_quirks() {
     if (letter == '/' || letter == '\\') possible_quirks_ |= quirk::other_slashes;
     if (letter == '#') possible_quirks_ |= quirk::fragment_dropped;
   }
-  if (has_dot && (text_.find(".json") != npos || text_.find(".xml") != npos)) {
+  if (has_dot && (text_.contains(".json") || text_.contains(".xml"))) {
     possible_quirks_ |= quirk::ending_dropped;
   }
 }

@@ -42,7 +42,7 @@ bool is_authority(std::string_view text) {
 std::optional<Fault> check_request(const RequestHead& head) {
   if (head.method == "CONNECT") return Fault{501, "this gateway does not tunnel with CONNECT"};
   const bool whole_server = head.target == "*" && head.method == "OPTIONS";
-  if ((!head.target.starts_with('/') && !whole_server) || head.target.find('#') != npos) {
+  if ((!head.target.starts_with('/') && !whole_server) || head.target.contains('#')) {
     return Fault{400, "the request target is not a path"};
   }
   const auto hosts = std::ranges::count(head.fields, FieldId::host, &Field::id);

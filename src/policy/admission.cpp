@@ -29,6 +29,8 @@ std::optional<std::string_view> preflight_method(const http::RequestHead& head) 
 }  // namespace
 
 struct Workspace {
+  explicit Workspace(std::uint64_t seed) : random(seed) {}
+
   Selector selector;
   std::mt19937_64 random;
 };
@@ -41,9 +43,7 @@ Gate::Gate(Waker& waker, std::unique_ptr<limit::Store> store)
 Gate::Gate(Waker& waker, std::uint64_t seed)
     : waker_(waker),
       store_(std::make_unique<limit::LocalStore>()),
-      workspace_(std::make_unique<Workspace>()) {
-  workspace_->random.seed(seed);
-}
+      workspace_(std::make_unique<Workspace>(seed)) {}
 
 Gate::~Gate() = default;
 

@@ -19,7 +19,7 @@ constexpr std::string_view replacement_character = "\xEF\xBF\xBD";
 bool is_json_blank(unsigned char letter) { return letter <= ' '; }
 
 bool ends_word(char letter) {
-  return is_json_blank(letter) || std::string_view(R"({}[],:"/)").find(letter) != npos;
+  return is_json_blank(letter) || std::string_view(R"({}[],:"/)").contains(letter);
 }
 
 bool names(std::string_view path, std::string_view field) {
@@ -85,7 +85,7 @@ void JsonScanner::take_between(char letter) {
   if (letter == '/') {
     state_ = State::slash;
   } else if (levels_.empty()) {
-    if (byte_order_mark.find(letter) == npos) state_ = State::ended;
+    if (!byte_order_mark.contains(letter)) state_ = State::ended;
   } else if (letter == '}' || letter == ']') {
     close();
   } else if (letter == ',' || letter == ':') {

@@ -80,7 +80,7 @@ std::string_view KeyMask::stand_in(const Source& source, std::string_view value,
 }
 
 std::string_view KeyMask::target(std::string_view target, Arena& arena) {
-  const bool has_query = target.find('?') != npos;
+  const bool has_query = target.contains('?');
   const std::string_view masked = path(take_until(target, '?'), arena);
   return has_query ? arena.join(masked, "?", query(target, arena)) : masked;
 }

@@ -27,7 +27,7 @@ std::string_view take_parameter(std::string_view& text) {
 }
 
 bool is_json(std::string_view content_type) {
-  return to_lower(take_until(content_type, ';')).find("json") != npos;
+  return to_lower(take_until(content_type, ';')).contains("json");
 }
 
 // The value of `name` in `type; name=value; ...`.
@@ -84,8 +84,7 @@ bool ValueFinder::can_search(std::string_view body, const http::Fields& fields) 
   const std::string_view type = fields.find(http::FieldId::content_type).value_or("");
   const std::string charset = to_lower(parameter(type, "charset"));
   const bool is_wide = charset.starts_with("utf-16") || charset.starts_with("utf-32") ||
-                       charset == "utf-7" ||
-                       (is_json(type) && body.substr(0, 4).find('\0') != npos);
+                       charset == "utf-7" || (is_json(type) && body.substr(0, 4).contains('\0'));
   return body.empty() || (!is_wide && std::ranges::none_of(fields, is_coded));
 }
 

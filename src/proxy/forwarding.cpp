@@ -21,7 +21,7 @@ bool speaks_of_caller(FieldId id) {
 // X_Forwarded_For, which some servers read as X-Forwarded-For. No proxy writes it, and none that
 // is trusted can be relied on to have dropped it.
 bool speaks_of_caller_in_disguise(std::string_view name) {
-  if (to_lower(name.front()) != 'x' || name.find('_') == npos) return false;
+  if (to_lower(name.front()) != 'x' || !name.contains('_')) return false;
   std::string plain(name);
   std::ranges::replace(plain, '_', '-');
   return speaks_of_caller(http::identify(plain));
@@ -34,7 +34,7 @@ std::string make_pseudonym() { return fmt::format("penstock-{:08x}", std::random
 bool has_passed_through(const http::RequestHead& head, std::string_view pseudonym) {
   return head.fields.has(FieldId::via) &&
          std::ranges::any_of(head.fields, [&](const http::Field& field) {
-           return field.id == FieldId::via && field.value.find(pseudonym) != std::string_view::npos;
+           return field.id == FieldId::via && field.value.contains(pseudonym);
          });
 }
 

@@ -14,7 +14,7 @@ using Layout = policy::Store::Layout;
 
 policy::StoreNode node_at(const policy::Store& store, std::string_view host, std::uint16_t port) {
   policy::StoreNode node = store.primary;
-  const bool is_ipv6 = host.find(':') != std::string_view::npos;
+  const bool is_ipv6 = host.contains(':');
   node.server = {
       .host = std::string(host),
       .port = port,

@@ -14,9 +14,8 @@ namespace {
 using namespace std::chrono_literals;
 
 bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases) {
-  return std::ranges::any_of(phrases, [&](std::string_view phrase) {
-    return text.find(phrase) != std::string_view::npos;
-  });
+  return std::ranges::any_of(phrases,
+                             [&](std::string_view phrase) { return text.contains(phrase); });
 }
 
 // Starts an array or a string.

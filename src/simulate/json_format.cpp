@@ -138,8 +138,7 @@ void set_address(const Handler& line, Column* forwarded_for, LineFields& fields)
   const std::string_view peer = line[Role::peer].value_or("");
   const std::string_view client = line[Role::client].value_or("");
   fields.address = peer.empty() ? client : peer;
-  if (forwarded_for != nullptr && !client.empty() &&
-      fields.address.find(client) == std::string_view::npos &&
+  if (forwarded_for != nullptr && !client.empty() && !fields.address.contains(client) &&
       std::ranges::count(fields.headers, forwarded_for, &LineFields::Header::column) == 0) {
     fields.headers.push_back({forwarded_for, client});
   }

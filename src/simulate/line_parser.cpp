@@ -79,7 +79,7 @@ void LineParser::write_text(Entry& entry) {
   text.clear();
   add_line(text, fields_.method);
   add_line(text, fields_.target);
-  const bool target_has_query = fields_.target.find('?') != std::string_view::npos;
+  const bool target_has_query = fields_.target.contains('?');
   contents_.has_query |= target_has_query || fields_.query;
   if (std::string_view query = fields_.query.value_or(""); !target_has_query && !query.empty()) {
     text.back() = '?';

@@ -69,7 +69,7 @@ void TextFormat::read_pairs(std::string_view text, LineFields& fields) {
 std::optional<std::string_view> TextFormat::take_quoted(std::string_view& text) {
   if (!text.starts_with('"')) return std::nullopt;
   std::size_t end = text.find('"', 1);
-  const bool has_escapes = text.substr(0, end).find('\\') != npos;
+  const bool has_escapes = text.substr(0, end).contains('\\');
   if (has_escapes) {
     for (end = 1; end < text.size() && text[end] != '"';) end += text[end] == '\\' ? 2 : 1;
   }

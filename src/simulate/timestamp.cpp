@@ -62,7 +62,7 @@ std::optional<WallTime> parse_minute(const std::string& minute, const std::strin
 }  // namespace
 
 std::optional<Timestamp> TimestampParser::parse(std::string_view text) {
-  if (text.find(':') != std::string_view::npos) return parse_date(text);
+  if (text.contains(':')) return parse_date(text);
   const auto stamp = parse_epoch(text);
   return stamp ? stamp : parse_scientific(text);
 }

@@ -14,7 +14,7 @@ std::string explained(const std::string& example, const app::SampleRequest& samp
 
 bool has(const std::string& text, const char* part) {
   UNSCOPED_INFO(text);
-  return text.find(part) != std::string::npos;
+  return text.contains(part);
 }
 
 }  // namespace

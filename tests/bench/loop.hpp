@@ -84,7 +84,7 @@ class Loop {
  private:
   static sockaddr_in loopback(const char* port) {
     return {.sin_family = AF_INET,
-            .sin_port = htons(static_cast<std::uint16_t>(std::atoi(port))),
+            .sin_port = htons(static_cast<std::uint16_t>(std::stoi(port))),
             .sin_addr = {htonl(INADDR_LOOPBACK)}};
   }
 

@@ -78,10 +78,10 @@ int main(int count, char** arguments) {
   if (count != 4) return 2;
   Loop loop;
   Client client(loop);
-  for (int left = std::atoi(arguments[2]); left > 0; --left) {
+  for (int left = std::stoi(arguments[2]); left > 0; --left) {
     client.opened(loop.connect(arguments[1]));
   }
-  const auto end = Clock::now() + std::chrono::seconds(std::atoi(arguments[3]));
+  const auto end = Clock::now() + std::chrono::seconds(std::stoi(arguments[3]));
   while (Clock::now() < end) loop.turn(client);
   client.report();
 }

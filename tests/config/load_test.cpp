@@ -26,7 +26,7 @@ std::shared_ptr<policy::Snapshot> loaded(const std::string& yaml) {
 void check_sole_error(const std::string& yaml, const std::string& words) {
   const std::string errors = errors_in(yaml);
   CAPTURE(yaml, errors, words);
-  CHECK(errors.find(words) != std::string::npos);
+  CHECK(errors.contains(words));
   CHECK(std::ranges::count(errors, '\n') == 1);
 }
 
@@ -147,7 +147,7 @@ TEST_CASE("bad clients get one error, which never shows a key") {
            {with_clients(one, "{default: 1/s, pro: 1/h}"), "the same period"},
        }) {
     check_sole_error(yaml, words);
-    CHECK(errors_in(yaml).find("secret") == std::string::npos);
+    CHECK_FALSE(errors_in(yaml).contains("secret"));
   }
 }
 

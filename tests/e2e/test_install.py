@@ -68,7 +68,7 @@ def test_it_shares_one_runtime_with_the_system_s_libraries(prefix, loaded):
     assert not yaml.is_relative_to(prefix)
     # A second runtime, linked statically, would define this in the program.
     symbols = peers.run("readelf", "--wide", "--dyn-syms", prefix / "bin/penstock")
-    assert re.search(r" UND __cxa_throw@", symbols)
+    assert re.search(r" UND __cxa_begin_catch@", symbols)
 
 
 def test_the_runtime_is_where_no_other_program_looks(prefix):

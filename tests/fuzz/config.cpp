@@ -13,7 +13,7 @@ namespace {
 bool may_name_file(std::string_view input) {
   const std::string text = to_lower(input);
   return std::ranges::any_of(std::array{"file", "tls", "public_key"},
-                             [&](const char* key) { return text.find(key) != npos; });
+                             [&](const char* key) { return text.contains(key); });
 }
 
 void check_duration(std::string_view text) {
@@ -59,13 +59,13 @@ void check_config(std::string_view input) {
   clearenv();
   check_duration(input);
   if (may_name_file(input)) return;
-  const bool is_one_line = input.find('\n') == npos;
+  const bool is_one_line = !input.contains('\n');
   const std::string text(input);
   const config::Loaded loaded = config::load_text(is_one_line ? testing::with_limit(text) : text,
                                                   "routes.yaml", {policy::Server{"a", 1}});
   require((loaded.snapshot == nullptr) != loaded.errors.empty(), "it loads, or says why not");
   for (const std::string& error : loaded.errors) {
-    require(error.starts_with("routes.yaml:") && error.find('\n') == npos,
+    require(error.starts_with("routes.yaml:") && !error.contains('\n'),
             "an error is one line that names the file");
   }
   if (loaded.snapshot) check_serving(loaded.snapshot);

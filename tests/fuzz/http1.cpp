@@ -45,7 +45,7 @@ std::string serve_http1(const std::vector<std::string_view>& pieces) {
 
 void check_http1_server(std::string_view input) {
   // A client that hangs up at once is taken to have only stopped sending, and is waited for.
-  if (input.find("/never") != npos) return;
+  if (input.contains("/never")) return;
   require_same(serve_http1({input}), serve_http1(cut(input, 6)),
                "requests are the same however they are cut");
 }

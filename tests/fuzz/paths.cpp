@@ -46,7 +46,7 @@ void check_path(std::string_view input) {
   const std::string_view path = path_of(target);
   http::PlainPath plain;
   plain.read(path);
-  if (path.find('%') == npos) {
+  if (!path.contains('%')) {
     require_same(segments_of(plain), reading_of(respelled(path)), "spelling plays no part");
   }
 

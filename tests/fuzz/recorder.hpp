@@ -45,8 +45,6 @@ class Recording : public Listener {
 // /drop.
 class Server final : public http::RequestHandler {
  public:
-  virtual ~Server() = default;
-
   void on_request(http::ClientStream& stream, http::RequestHead& head) override;
   void on_bad_request(http::ClientStream& stream, unsigned status, std::string_view) override;
 

@@ -86,14 +86,14 @@ TEST_CASE("several limits are charged together or not at all, and the wait is th
   const auto first = gateway.call();
   CHECK(first->header("Retry-After") == "60");
   CHECK(first->header("RateLimit") == R"("/:all:min";r=0;t=60, "/:all:day";r=5)");
-  CHECK(first->body().find(R"(["/:all:min"])") != std::string::npos);
+  CHECK(first->body().contains(R"(["/:all:min"])"));
 
   gateway.pass(1min);
   REQUIRE(gateway.admitted(5) == 5);
   const auto second = gateway.call();
   CHECK(second->header("Retry-After") == "43140");
   CHECK(second->header("X-RateLimit-Limit") == "10");
-  CHECK(second->body().find(R"(["/:all:min", "/:all:day"])") != std::string::npos);
+  CHECK(second->body().contains(R"(["/:all:min", "/:all:day"])"));
 }
 
 TEST_CASE("a request that can never fit is given no time to retry") {
@@ -102,7 +102,7 @@ TEST_CASE("a request that can never fit is given no time to retry") {
   const auto call = gateway.call();
   CHECK(call->status() == 429);
   CHECK(call->header("Retry-After").empty());
-  CHECK(call->body().find("retry_after") == std::string::npos);
+  CHECK_FALSE(call->body().contains("retry_after"));
 }
 
 TEST_CASE("routes share a counter only through a named limit") {

@@ -85,8 +85,8 @@ routes: [{path: /}])",
                                         "routes.yaml")
                           .errors;
   REQUIRE(errors.size() == 1);
-  CHECK(errors[0].find("unknown key") != std::string::npos);
-  CHECK(errors[0].find("sk_live_two") == std::string::npos);
+  CHECK(errors[0].contains("unknown key"));
+  CHECK_FALSE(errors[0].contains("sk_live_two"));
 }
 
 TEST_CASE("a slip beside a secret does not print it") {
@@ -97,12 +97,11 @@ TEST_CASE("a slip beside a secret does not print it") {
         "routes: [{path: /, request_headers: {Authorization:hunter2}}]"}) {
     const auto errors = config::load_text(slip, "routes.yaml").errors;
     const auto is_on_the_slip = [](const std::string& error) {
-      return error.find("a map of keys") != std::string::npos ||
-             error.find("space after it") != std::string::npos;
+      return error.contains("a map of keys") || error.contains("space after it");
     };
     CAPTURE(errors);
     CHECK(std::ranges::any_of(errors, is_on_the_slip));
-    for (const std::string& error : errors) CHECK(error.find("hunter2") == std::string::npos);
+    for (const std::string& error : errors) CHECK_FALSE(error.contains("hunter2"));
   }
 }
 

@@ -77,7 +77,10 @@ TEST_CASE("waiters on several limits all get through, within every limit") {
     REQUIRE(gateway.now.steady < start + 25s);
     REQUIRE(std::ranges::count_if(calls, is_running) <= 2);
     for (auto& call : calls) {
-      if (is_running(call) && random() % 2 == 0) call.reset(), ++ended;
+      if (is_running(call) && random() % 2 == 0) {
+        call.reset();
+        ++ended;
+      }
     }
     const auto woken = std::exchange(gateway.woken, {});
     for (std::size_t index = 0; index < calls.size(); ++index) {

@@ -160,7 +160,7 @@ TEST_CASE("the state file is private, and holds no key") {
   struct stat status{};
   REQUIRE(stat(store::StateFile::path_in(scratch.path()).c_str(), &status) == 0);
   CHECK((status.st_mode & 0777) == 0600);
-  CHECK(scratch.read("state.db").find("secret1") == std::string::npos);
+  CHECK_FALSE(scratch.read("state.db").contains("secret1"));
 }
 
 TEST_CASE("a file of format 1 opens whole") {
@@ -199,7 +199,7 @@ TEST_CASE("a file that cannot be used is named, and left as it is") {
   bytes = scratch.read("state.db");
   const std::string failure = failure_of([&] { Run(scratch, "1/day"); });
   CAPTURE(failure);
-  CHECK(failure.find(path + " " + words) != std::string::npos);
+  CHECK(failure.contains(path + " " + words));
   CHECK((scratch.read("state.db") == bytes));
 }
 
