@@ -9,11 +9,20 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION
   check_cxx_source_compiles("#include <version>\nint main() { static_assert(_GLIBCXX_RELEASE >= 16); }"
                             PENSTOCK_HAS_GCC_16_LIBRARY)
   if(NOT PENSTOCK_HAS_GCC_16_LIBRARY)
+    unset(PENSTOCK_HAS_GCC_16_LIBRARY CACHE)
     message(FATAL_ERROR "Clang needs GCC 16's libstdc++: give it --gcc-install-dir.")
   endif()
 elseif(NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU" OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
   message(FATAL_ERROR "Penstock needs GCC 16 or later, "
                       "not ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}.")
+endif()
+
+# CMake would also take libraries from beside the programs on PATH, such as conda's own fmt.
+set(CMAKE_FIND_USE_SYSTEM_ENVIRONMENT_PATH OFF)
+# CMake reads this from the linker's command, and misses it if the linker's path has a space.
+if(NOT CMAKE_LIBRARY_ARCHITECTURE)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-multiarch
+                  OUTPUT_VARIABLE CMAKE_LIBRARY_ARCHITECTURE OUTPUT_STRIP_TRAILING_WHITESPACE)
 endif()
 
 set(CMAKE_CXX_STANDARD 23)
@@ -69,5 +78,5 @@ if(PENSTOCK_TESTS)
   add_subdirectory(tests)
 endif()
 
-# By this the scripts know a build folder that other tools made, and configure it afresh.
+# By this the scripts know a build folder that older tools made, and configure it afresh.
 set(PENSTOCK_TOOLCHAIN "${CMAKE_VERSION} ${CMAKE_CXX_COMPILER_VERSION}" CACHE INTERNAL "")

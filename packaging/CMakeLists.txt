@@ -22,7 +22,8 @@ install(FILES logrotate DESTINATION /etc/logrotate.d RENAME penstock ${service})
 # Debian's zsh looks in site-functions only under /usr/local.
 install(FILES completion/penstock.zsh DESTINATION ${data}/zsh/vendor-completions RENAME _penstock
         ${service})
-set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} penstock ALL /
+# ALL would write over install_manifest.txt, which belongs to root after `sudo cmake --install`.
+set(CPACK_INSTALL_CMAKE_PROJECTS ${PROJECT_BINARY_DIR} penstock Unspecified /
                                  ${PROJECT_BINARY_DIR} penstock service /)
 
 set(CPACK_GENERATOR DEB)

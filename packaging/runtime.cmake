@@ -18,9 +18,15 @@ find_compiler_library(runtime libstdc++.so)
 if(runtime MATCHES "^(/usr)?/lib(64|/${CMAKE_LIBRARY_ARCHITECTURE})?/[^/]+$")
   return()
 endif()
+if(CMAKE_SKIP_RPATH OR CMAKE_SKIP_INSTALL_RPATH)
+  message(FATAL_ERROR "Penstock finds this compiler's runtime by its RPATH, so that cannot be skipped.")
+endif()
+if(PROJECT_BINARY_DIR MATCHES "[,:]")
+  message(FATAL_ERROR "The build folder's path goes into an RPATH, so it can have no comma or colon.")
+endif()
 
 set(runtime_build_dir ${PROJECT_BINARY_DIR}/runtime)
-set(runtime_install_dir ${CMAKE_INSTALL_LIBDIR}/penstock)
+set(runtime_install_dir lib/penstock)
 file(MAKE_DIRECTORY ${runtime_build_dir})
 foreach(name IN ITEMS libstdc++.so.6 libgcc_s.so.1)
   find_compiler_library(library ${name})
@@ -33,21 +39,18 @@ foreach(name IN ITEMS libstdc++.so.6 libgcc_s.so.1)
   install(FILES ${runtime_build_dir}/${name} DESTINATION ${runtime_install_dir})
 endforeach()
 
-# The relative path serves under any prefix. The loader ignores it for a program that setcap has
-# given a capability, unless that is under /usr/bin, so the full path follows.
-set(runtime_full_dir ${CMAKE_INSTALL_FULL_LIBDIR}/penstock)
+set(runtime_full_dir ${CMAKE_INSTALL_PREFIX}/${runtime_install_dir})
 cmake_path(RELATIVE_PATH runtime_full_dir BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
            OUTPUT_VARIABLE runtime_relative_dir)
-set(search_path $ORIGIN/${runtime_relative_dir} ${runtime_full_dir} ${CMAKE_INSTALL_RPATH})
+set(search_path $ORIGIN/${runtime_relative_dir} ${CMAKE_INSTALL_RPATH})
 
 # Left to CMake, the built program's path would be padded with empty entries, and each of those means
-# the current directory. So it is linked with both paths, and cut down once it is installed. That also
+# the current directory. So it is linked with every path, and cut down once it is installed. That also
 # drops the folder that some compilers add for themselves.
 set_target_properties(penstock PROPERTIES BUILD_WITH_INSTALL_RPATH ON
-                                          INSTALL_RPATH "${runtime_build_dir};${search_path}")
-list(JOIN search_path ":" search_path)
-cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_BINDIR BASE_DIRECTORY $<INSTALL_PREFIX> OUTPUT_VARIABLE bin)
-install(CODE "file(RPATH_SET FILE \"\$ENV{DESTDIR}${bin}/penstock\" NEW_RPATH [[${search_path}]])")
+                      INSTALL_RPATH "${runtime_build_dir};${search_path};${runtime_full_dir}")
+configure_file(packaging/set_rpath.cmake.in set_rpath.cmake @ONLY)
+install(SCRIPT ${PROJECT_BINARY_DIR}/set_rpath.cmake)
 # RPATH, unlike RUNPATH, comes before an older runtime that is on LD_LIBRARY_PATH.
 target_link_options(penstock PRIVATE LINKER:--disable-new-dtags)
 

@@ -6,7 +6,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 # PACKAGE=COMMAND is installed only if the command is missing, so that a copy from elsewhere stays.
 # GCC, CMake and Node.js are in toolchain.sh. GCC runs make to optimise on several cores as it links.
 build_packages=(
-  binutils libc6-dev make=make ninja-build=ninja pkg-config=pkg-config tzdata
+  binutils libc6-dev make=make ninja-build=ninja pkgconf tzdata
   libyaml-cpp-dev libspdlog-dev libcli11-dev libcctz-dev libsodium-dev libsqlite3-dev
   libssl-dev libnghttp2-dev libutf8proc-dev zlib1g-dev libhiredis-dev
 )
@@ -63,8 +63,10 @@ is_installed() {
   fi
 }
 
+# One source that is out of reach makes this fail, and apt says so. The other lists are still good.
 update_package_lists() {
-  [[ -v package_lists_updated ]] || { as_root apt-get update -qq >&2 && package_lists_updated=yes; }
+  [[ -v package_lists_updated ]] || as_root apt-get update -qq >&2 || true
+  package_lists_updated=yes
 }
 
 apt_install() {
@@ -132,12 +134,14 @@ build_folder() {
   if [[ $1 == release ]]; then echo "$root/build"; else echo "$root/build/$1"; fi
 }
 
-# is_configured PRESET: whether that was done, and by the present CMake and compiler.
+# cached PRESET VARIABLE
+cached() { sed -n "s/^$2:[A-Z]*=//p" "$(build_folder "$1")/CMakeCache.txt" 2>/dev/null; }
+
+# is_configured PRESET: whether that was done in this checkout, with the present CMake and compiler.
 is_configured() {
-  local folder tools
-  folder=$(build_folder "$1")
-  tools="$(version_of cmake) $(version_of "$CXX")"
-  [[ -f $folder/build.ninja ]] && grep -qsxF "PENSTOCK_TOOLCHAIN:INTERNAL=$tools" "$folder/CMakeCache.txt"
+  [[ -f $(build_folder "$1")/build.ninja && $(cached "$1" CMAKE_HOME_DIRECTORY) -ef $root &&
+    -x $(cached "$1" CMAKE_COMMAND) && $(cached "$1" CMAKE_CXX_COMPILER) -ef $(command -v "$CXX") &&
+    $(cached "$1" PENSTOCK_TOOLCHAIN) == "$(version_of cmake) $(version_of "$CXX")" ]]
 }
 
 # configure PRESET [CMAKE OPTION]...

@@ -11,6 +11,11 @@ declare -A tool_commands=([gcc]="g++ gcc-ar gcc-ranlib" [cmake]="cmake ctest cpa
 toolchain=${root:?}/build/toolchain
 export PATH="$toolchain/bin:$PATH"
 
+# An active conda environment may supply the tools, but its flags lead to libraries of its own.
+for variable in CXXFLAGS LDFLAGS CMAKE_PREFIX_PATH PKG_CONFIG_PATH; do
+  if [[ -n ${CONDA_PREFIX-} && ${!variable-} == *"$CONDA_PREFIX"* ]]; then unset "$variable"; fi
+done
+
 # at_least VERSION MINIMUM
 at_least() { printf '%s\n' "$2" "$1" | sort --check=quiet --version-sort; }
 
@@ -26,26 +31,32 @@ is_usable_gcc() {
     at_least "$(version_of "$1")" "${tool_version[gcc]}"
 }
 
-# find_tool TOOL: whether PATH has it, new enough. CMake learns of the compiler through CXX.
-find_tool() {
-  local compiler
-  hash -r
-  if [[ $1 != gcc ]]; then
-    at_least "$(version_of "$1")" "${tool_version[$1]}"
-    return
-  fi
-  for compiler in "${CXX:-c++}" g++ "${apt_package[gcc]}"; do
-    if is_usable_gcc "$compiler"; then
-      export CXX=$compiler
-      return
+# CMake learns of the compiler through CXX.
+find_gcc() {
+  local compiler compilers
+  mapfile -t compilers < <(type -ap "${CXX:-c++}" g++ "${apt_package[gcc]}")
+  for compiler in "${compilers[@]}"; do
+    is_usable_gcc "$compiler" || continue
+    if [[ -n ${CXX-} && ! $(command -v "$CXX") -ef $compiler ]]; then
+      echo "CXX is $CXX, not a GCC ${tool_version[gcc]} for this system's libraries. Using $compiler." >&2
     fi
+    CXX=$(realpath --no-symlinks "$compiler")
+    export CXX
+    return
   done
   return 1
 }
 
+# find_tool TOOL: whether PATH has it, new enough.
+find_tool() {
+  hash -r
+  if [[ $1 == gcc ]]; then find_gcc; else at_least "$(version_of "$1")" "${tool_version[$1]}"; fi
+}
+
 distribution_has() {
   local version
-  have apt-get && update_package_lists || return 1
+  have apt-get || return 1
+  update_package_lists
   # apt takes a name that it does not know for a pattern, so the name in its answer is compared.
   version=$(apt-cache show --no-all-versions "${apt_package[$1]}" 2>/dev/null |
     awk -v wanted="${apt_package[$1]}" '$1 == "Package:" {name = $2}
@@ -83,7 +94,10 @@ get_from_conda_forge() {
 # conda-forge's GCC is set up to build against conda's libraries: by its specs file, and its sysroot.
 use_system_libraries() {
   rm -f "$toolchain"/gcc/lib/gcc/*/*/specs "$toolchain/bin/g++"
-  printf '#!/usr/bin/env bash\nexec %q --sysroot=/ "$@"\n' "$toolchain/gcc/bin/g++" >"$toolchain/bin/g++"
+  cat >"$toolchain/bin/g++" <<'END'
+#!/bin/sh
+exec "${0%/*}/../gcc/bin/g++" --sysroot=/ "$@"
+END
   chmod +x "$toolchain/bin/g++"
 }
 

@@ -1,6 +1,7 @@
 #include "simulate/text_report.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/words.hpp"
 #include "simulate/timestamp.hpp"

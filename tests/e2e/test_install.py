@@ -15,7 +15,9 @@ SYSTEM = re.compile(r"(/usr)?/lib(64|/\w+-linux-gnu\w*)?/[^/]+")
 def prefix(tmp_path_factory):
     """Installed in one place and moved to another, as a package's files are."""
     folder = tmp_path_factory.mktemp("install")
-    peers.run("cmake", "--install", BINARY.parent, "--prefix", folder / "staged")
+    # Naming the default component leaves alone the manifest of a real install from this build.
+    options = "--prefix", folder / "staged", "--component", "Unspecified"
+    peers.run("cmake", "--install", BINARY.parent, *options)
     return (folder / "staged").rename(folder / "moved here")
 
 
@@ -90,9 +92,9 @@ def search_path(file):
 
 def test_no_library_is_sought_in_a_folder_that_is_not_ours(prefix):
     """Such as the compiler's, the checkout or /tmp, where somebody else could put one."""
-    for file in prefix / "bin/penstock", *prefix.rglob("*.so*"):
-        for folder in search_path(file):
-            assert re.search(r"/lib[^.]*/penstock$", folder), file
+    assert search_path(prefix / "bin/penstock") in ([], ["$ORIGIN/../lib/penstock"])
+    for library in prefix.rglob("*.so*"):
+        assert search_path(library) == []
 
 
 def test_the_built_program_takes_no_library_from_the_current_directory(tmp_path):

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from harness import PATIENCE, SOURCE_DIR, peers
 
-UTILITIES = "awk bash cat chmod dirname env grep ln mkdir rm sed sort".split()
+UTILITIES = "awk bash cat chmod dirname env grep ln mkdir realpath rm sed sort".split()
 NEW = {"g++": "16.1.0", "cmake": "4.4.0", "node": "26.0.0"}
 OLD = {"g++": "15.3.0", "cmake": "4.3.9", "node": "25.9.1"}
 NEEDED = {"g++": "GCC 16", "cmake": "CMake 4.4", "node": "Node.js 26"}
@@ -70,9 +70,10 @@ class Machine:
             mkdir -p "$2"; cp -r {self.folder}/conda/bin "$2" """
         write_script(self.bin / "micromamba", body)
 
-    def run(self, *command):
+    def run(self, *command, **env):
+        env |= {"PATH": str(self.bin)}
         options = {"capture_output": True, "text": True, "timeout": PATIENCE}
-        return subprocess.run(command, cwd=self.checkout, env={"PATH": str(self.bin)}, **options)
+        return subprocess.run(command, cwd=self.checkout, env=env, **options)
 
     def require_tools(self):
         """The versions that a build would then use."""
@@ -105,6 +106,23 @@ def test_gcc_16_is_found_beside_an_older_default(machine):
     assert machine.require_tools()["g++"] == "16.3.0"
 
 
+def test_a_compiler_that_was_asked_for_is_not_replaced_in_silence(machine):
+    machine.put_on_path(NEW | {"g++-12": "12.2.0"})
+    script = "source scripts/setup.sh; require_tools gcc"
+    assert machine.run("bash", "-c", script, CXX="../bin/g++").stderr == ""
+    (line,) = machine.run("bash", "-c", script, CXX="g++-12").stderr.splitlines()
+    assert line.startswith("CXX is g++-12, not a GCC 16") and str(machine.bin / "g++") in line
+
+
+def test_a_package_source_that_is_down_does_not_hide_the_others(machine):
+    machine.offer_packages({"g++-16": "16.1.0-3", "cmake": "4.4.0-1", "nodejs": "26.0.0-1"})
+    apt = (machine.bin / "apt-get").read_text()
+    failure = f"[[ $1 != update ]] || {{ echo update >>{machine.record}; exit 100; }}"
+    write_script(machine.bin / "apt-get", f"{failure}\n{apt}")
+    assert machine.require_tools() == NEW
+    assert machine.installed == ["update", "apt:g++-16", "apt:cmake", "apt:nodejs"]
+
+
 def test_the_distribution_comes_before_conda_forge(machine):
     machine.put_on_path(OLD)
     machine.offer_packages({"g++-16": "16.1.0-3", "cmake": "4.4.0-1", "nodejs": "1:24.2.0+dfsg-1"})
@@ -117,7 +135,9 @@ def test_conda_forge_is_asked_once(machine):
     # What apt answers for g++-16 where it has none, since it takes the name for a pattern.
     machine.offer_packages({"clang-16": "1:16.0.6-15"})
     machine.add_micromamba()
-    assert machine.require_tools() == machine.require_tools() == NEW
+    assert machine.require_tools() == NEW
+    machine.checkout = machine.checkout.rename(machine.folder / "moved")
+    assert machine.require_tools() == NEW
     assert machine.installed == ["conda:gxx=16", "conda:cmake=4.4", "conda:nodejs=26"]
 
 
@@ -150,23 +170,65 @@ def test_an_older_node_gets_one_line(tmp_path):
         peers.check_node(tmp_path / "node")
 
 
-def test_an_older_gcc_gets_one_line_and_the_scripts_then_configure_afresh(tmp_path):
-    for entry in SOURCE_DIR.iterdir():
-        if entry.name != "build":
-            (tmp_path / entry.name).symlink_to(entry)
+class Checkout:
+    """The project in another folder, configured by the real CMake and compiler."""
 
-    def run(script):
+    def __init__(self, folder):
+        self.folder = folder
+        folder.mkdir()
+        for entry in SOURCE_DIR.iterdir():
+            if entry.name != "build":
+                (folder / entry.name).symlink_to(entry)
+        self.compiler = shlex.quote(self.run('echo "$CXX"').stdout.strip())
+
+    def run(self, script, **env):
         script = f"set -e; source scripts/setup.sh; find_tool gcc; {script}"
-        env = os.environ | {"PATH": peers.SEARCH_PATH}
+        env = os.environ | {"PATH": peers.SEARCH_PATH} | env
         options = {"capture_output": True, "text": True, "timeout": 5 * PATIENCE}
-        return subprocess.run(["bash", "-c", script], cwd=tmp_path, env=env, **options)
+        return subprocess.run(["bash", "-c", script], cwd=self.folder, env=env, **options)
 
-    real = shlex.quote(run('command -v "$CXX"').stdout.strip())
-    old = write_script(tmp_path / "old/g++", f'exec {real} -U__GNUC__ -D__GNUC__=15 "$@"')
-    refused = run(f"CXX={old} cmake --preset release")
+    def is_configured(self, **env):
+        return self.run("is_configured release", **env).returncode == 0
+
+    def configure(self, **env):
+        result = self.run("configure release -DPENSTOCK_TESTS=ON", **env)
+        assert result.returncode == 0 and "Warning" not in result.stderr, result.stderr
+        assert self.is_configured(**env)
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    return Checkout(tmp_path / "check out")
+
+
+def test_an_older_gcc_gets_one_line_and_the_scripts_then_configure_afresh(checkout, tmp_path):
+    body = f'exec {checkout.compiler} -U__GNUC__ -D__GNUC__=15 "$@"'
+    old = write_script(tmp_path / "old/g++", body)
+    refused = checkout.run(f"CXX={old} cmake --preset release")
     assert refused.returncode == 1 and refused.stderr.count("CMake Error") == 1
     assert "Penstock needs GCC 16 or later, not GNU 15." in refused.stderr
+    assert not checkout.is_configured()
+    checkout.configure()
 
-    assert run("is_configured release").returncode == 1
-    configured = run("configure release -DPENSTOCK_TESTS=ON; is_configured release")
-    assert configured.returncode == 0 and "Warning" not in configured.stderr, configured.stderr
+
+def test_a_moved_checkout_or_compiler_is_configured_afresh(checkout, tmp_path):
+    checkout.configure()
+    other = write_script(tmp_path / "other/g++", f'exec {checkout.compiler} "$@"')
+    assert not checkout.is_configured(CXX=str(other))
+    checkout.folder = checkout.folder.rename(tmp_path / "moved")
+    assert not checkout.is_configured()
+    checkout.configure()
+
+
+def test_an_active_conda_environment_supplies_no_library(checkout, tmp_path):
+    conda = tmp_path / "conda"
+    write_script(conda / "bin/pkg-config", "exit 1")
+    write_script(conda / "lib/cmake/spdlog/spdlogConfig.cmake", "message(FATAL_ERROR conda)")
+    checkout.configure(
+        PATH=f"{conda}/bin:{peers.SEARCH_PATH}",
+        CONDA_PREFIX=str(conda),
+        CMAKE_PREFIX_PATH=str(conda),
+        CXXFLAGS=f"-O2 -isystem {conda}/include",
+        LDFLAGS=f"-L{conda}/lib",
+    )
+    assert str(conda) not in (checkout.folder / "build/build.ninja").read_text()
