@@ -236,7 +236,7 @@ def test_a_blocked_pipe_costs_counted_lines_and_holds_up_nothing(start, tmp_path
         return admin.metrics()["penstock_access_log_dropped_lines_total"]
 
     wait_until(send_some, "lines to be dropped", 3 * PATIENCE)
-    assert "lines of the access log are being dropped" in gateway.log
+    gateway.wait_for_log("lines of the access log are being dropped")
     gateway.stop()
 
 
@@ -244,4 +244,4 @@ def test_a_full_disk_costs_counted_lines(start):
     gateway = start(log={"access": "/dev/full"}, admin="127.0.0.1:0")
     assert gateway.statuses(3) == [200] * 3
     wait_until(lambda: Admin(gateway).metrics()["penstock_access_log_dropped_lines_total"] == 3)
-    assert "no space left" in gateway.log
+    gateway.wait_for_log("no space left")
