@@ -17,8 +17,11 @@ elseif(NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU" OR CMAKE_CXX_COMPILER_VERSION VE
                       "not ${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}.")
 endif()
 
-# CMake would also take libraries from beside the programs on PATH, such as conda's own fmt.
+# CMake would also take libraries from beside the programs on PATH, such as conda's own fmt. So PATH
+# serves only for programs that the system lacks.
 set(CMAKE_FIND_USE_SYSTEM_ENVIRONMENT_PATH OFF)
+string(REPLACE ":" ";" path "$ENV{PATH}")
+list(APPEND CMAKE_SYSTEM_PROGRAM_PATH ${path})
 # CMake reads this from the linker's command, and misses it if the linker's path has a space.
 if(NOT CMAKE_LIBRARY_ARCHITECTURE)
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-multiarch
@@ -40,7 +43,7 @@ option(CMAKE_UNITY_BUILD "Compile each folder as one file" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 option(PENSTOCK_TESTS "Build the tests and the benchmark's programs" OFF)
-option(PENSTOCK_WERROR "Treat the warnings of CMake, the compiler and the linker as errors" OFF)
+option(PENSTOCK_WERROR "Make errors of CMake's author warnings, the compiler's and the linker's" OFF)
 set(PENSTOCK_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion

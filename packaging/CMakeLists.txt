@@ -9,9 +9,10 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/penstock.1.gz DESTINATION ${CMAKE_INST
 install(FILES completion/penstock.bash DESTINATION ${data}/bash-completion/completions RENAME penstock)
 install(FILES completion/penstock.zsh DESTINATION ${data}/zsh/site-functions RENAME _penstock)
 install(FILES completion/penstock.fish DESTINATION ${data}/fish/vendor_completions.d)
-install(FILES ../config/routes.schema.json DESTINATION ${data}/penstock)
-install(FILES ../README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
-install(DIRECTORY ../docs ../config DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN .penstock EXCLUDE)
+install(FILES ${PROJECT_SOURCE_DIR}/config/routes.schema.json DESTINATION ${data}/penstock)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/config
+        DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN .penstock EXCLUDE)
 
 # Only for the package: a plain install must not write outside its prefix, or over a config.
 cmake_diagnostic(SET CMD_INSTALL_ABSOLUTE_DESTINATION IGNORE)

@@ -137,10 +137,11 @@ build_folder() {
 # cached PRESET VARIABLE
 cached() { sed -n "s/^$2:[A-Z]*=//p" "$(build_folder "$1")/CMakeCache.txt" 2>/dev/null; }
 
-# is_configured PRESET: whether that was done in this checkout, with the present CMake and compiler.
+# is_configured PRESET: whether that was done in this checkout, with the present tools.
 is_configured() {
   [[ -f $(build_folder "$1")/build.ninja && $(cached "$1" CMAKE_HOME_DIRECTORY) -ef $root &&
-    -x $(cached "$1" CMAKE_COMMAND) && $(cached "$1" CMAKE_CXX_COMPILER) -ef $(command -v "$CXX") &&
+    -x $(cached "$1" CMAKE_COMMAND) && -x $(cached "$1" CMAKE_MAKE_PROGRAM) &&
+    $(cached "$1" CMAKE_CXX_COMPILER) -ef $(command -v "$CXX") &&
     $(cached "$1" PENSTOCK_TOOLCHAIN) == "$(version_of cmake) $(version_of "$CXX")" ]]
 }
 

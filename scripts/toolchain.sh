@@ -11,10 +11,24 @@ declare -A tool_commands=([gcc]="g++ gcc-ar gcc-ranlib" [cmake]="cmake ctest cpa
 toolchain=${root:?}/build/toolchain
 export PATH="$toolchain/bin:$PATH"
 
-# An active conda environment may supply the tools, but its flags lead to libraries of its own.
-for variable in CXXFLAGS LDFLAGS CMAKE_PREFIX_PATH PKG_CONFIG_PATH; do
-  if [[ -n ${CONDA_PREFIX-} && ${!variable-} == *"$CONDA_PREFIX"* ]]; then unset "$variable"; fi
-done
+# drop_conda_entries SEPARATOR VARIABLE...
+drop_conda_entries() {
+  local IFS=$1 variable entry entries kept
+  shift
+  for variable; do
+    [[ ${!variable-} == *"$CONDA_PREFIX"* ]] || continue
+    read -ra entries <<<"${!variable//-isystem /-isystem}"
+    kept=()
+    for entry in "${entries[@]}"; do [[ $entry == *"$CONDA_PREFIX"* ]] || kept+=("$entry"); done
+    export "$variable=${kept[*]}"
+  done
+}
+
+# An active conda environment may supply the tools, but it also points to libraries of its own.
+if [[ -n ${CONDA_PREFIX-} ]]; then
+  drop_conda_entries : CMAKE_PREFIX_PATH PKG_CONFIG_PATH
+  drop_conda_entries ' ' CXXFLAGS LDFLAGS
+fi
 
 # at_least VERSION MINIMUM
 at_least() { printf '%s\n' "$2" "$1" | sort --check=quiet --version-sort; }
@@ -34,11 +48,11 @@ is_usable_gcc() {
 # CMake learns of the compiler through CXX.
 find_gcc() {
   local compiler compilers
-  mapfile -t compilers < <(type -ap "${CXX:-c++}" g++ "${apt_package[gcc]}")
+  mapfile -t compilers < <(type -ap -- "${CXX:-c++}" g++ "${apt_package[gcc]}")
   for compiler in "${compilers[@]}"; do
     is_usable_gcc "$compiler" || continue
-    if [[ -n ${CXX-} && ! $(command -v "$CXX") -ef $compiler ]]; then
-      echo "CXX is $CXX, not a GCC ${tool_version[gcc]} for this system's libraries. Using $compiler." >&2
+    if [[ -n ${CXX-} && ! $(command -v -- "$CXX") -ef $compiler ]]; then
+      echo "Using $compiler, since CXX ($CXX) does not name a usable GCC ${tool_version[gcc]}." >&2
     fi
     CXX=$(realpath --no-symlinks "$compiler")
     export CXX

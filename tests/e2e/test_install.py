@@ -11,13 +11,17 @@ ROUTES = "upstream: http://127.0.0.1:9000\nroutes:\n  - path: /api\n"
 SYSTEM = re.compile(r"(/usr)?/lib(64|/\w+-linux-gnu\w*)?/[^/]+")
 
 
+def install(prefix, destdir=""):
+    # Naming the default component leaves alone the manifest of a real install from this build.
+    options = "--install", BINARY.parent, "--component", "Unspecified", "--prefix", prefix
+    peers.run("env", f"DESTDIR={destdir}", peers.program("cmake"), *options)
+
+
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     """Installed in one place and moved to another, as a package's files are."""
     folder = tmp_path_factory.mktemp("install")
-    # Naming the default component leaves alone the manifest of a real install from this build.
-    options = "--prefix", folder / "staged", "--component", "Unspecified"
-    peers.run("cmake", "--install", BINARY.parent, *options)
+    install(folder / "staged")
     return (folder / "staged").rename(folder / "moved here")
 
 
@@ -95,6 +99,13 @@ def test_no_library_is_sought_in_a_folder_that_is_not_ours(prefix):
     assert search_path(prefix / "bin/penstock") in ([], ["$ORIGIN/../lib/penstock"])
     for library in prefix.rglob("*.so*"):
         assert search_path(library) == []
+
+
+@pytest.mark.parametrize("chosen", ["/", "/opt/x/", "relative"])
+def test_any_prefix_gives_the_same_search_path(prefix, tmp_path, chosen):
+    install(chosen, destdir=tmp_path)
+    (program,) = tmp_path.rglob("bin/penstock")
+    assert search_path(program) == search_path(prefix / "bin/penstock")
 
 
 def test_the_built_program_takes_no_library_from_the_current_directory(tmp_path):

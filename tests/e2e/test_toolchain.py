@@ -111,7 +111,7 @@ def test_a_compiler_that_was_asked_for_is_not_replaced_in_silence(machine):
     script = "source scripts/setup.sh; require_tools gcc"
     assert machine.run("bash", "-c", script, CXX="../bin/g++").stderr == ""
     (line,) = machine.run("bash", "-c", script, CXX="g++-12").stderr.splitlines()
-    assert line.startswith("CXX is g++-12, not a GCC 16") and str(machine.bin / "g++") in line
+    assert line == f"Using {machine.bin}/g++, since CXX (g++-12) does not name a usable GCC 16."
 
 
 def test_a_package_source_that_is_down_does_not_hide_the_others(machine):
@@ -211,7 +211,11 @@ def test_an_older_gcc_gets_one_line_and_the_scripts_then_configure_afresh(checko
     checkout.configure()
 
 
-def test_a_moved_checkout_or_compiler_is_configured_afresh(checkout, tmp_path):
+def test_a_moved_checkout_or_tool_is_configured_afresh(checkout, tmp_path):
+    ninja = write_script(tmp_path / "other/ninja", f'exec {peers.program("ninja")} "$@"')
+    checkout.configure(PATH=f"{ninja.parent}:{peers.SEARCH_PATH}")
+    ninja.unlink()
+    assert not checkout.is_configured()
     checkout.configure()
     other = write_script(tmp_path / "other/g++", f'exec {checkout.compiler} "$@"')
     assert not checkout.is_configured(CXX=str(other))
@@ -224,11 +228,15 @@ def test_an_active_conda_environment_supplies_no_library(checkout, tmp_path):
     conda = tmp_path / "conda"
     write_script(conda / "bin/pkg-config", "exit 1")
     write_script(conda / "lib/cmake/spdlog/spdlogConfig.cmake", "message(FATAL_ERROR conda)")
+    mine = "add_library(CLI11::CLI11 INTERFACE IMPORTED)"
+    write_script(tmp_path / "mine/cmake/CLI11Config.cmake", mine)
     checkout.configure(
         PATH=f"{conda}/bin:{peers.SEARCH_PATH}",
         CONDA_PREFIX=str(conda),
-        CMAKE_PREFIX_PATH=str(conda),
-        CXXFLAGS=f"-O2 -isystem {conda}/include",
+        CMAKE_PREFIX_PATH=f"{conda}:{tmp_path}/mine",
+        CXXFLAGS=f"-isystem {conda}/include -DMY_OWN_FLAG",
         LDFLAGS=f"-L{conda}/lib",
     )
-    assert str(conda) not in (checkout.folder / "build/build.ninja").read_text()
+    rules = (checkout.folder / "build/build.ninja").read_text()
+    assert str(conda) not in rules
+    assert "mine/cmake/CLI11Config.cmake" in rules and "FLAGS = -DMY_OWN_FLAG" in rules
