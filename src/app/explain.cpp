@@ -17,8 +17,6 @@ namespace {
 
 using policy::Outcome;
 
-constexpr auto npos = std::string_view::npos;
-
 // Counters that are new have no line to wait in.
 struct NoWaker final : policy::Waker {
   void wake(std::uint64_t /*ticket*/) override {}
