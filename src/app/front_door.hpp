@@ -16,16 +16,15 @@ class FrontDoor {
  public:
   // The workers must not have started yet, and must stop before this is destroyed.
   FrontDoor(std::span<const std::unique_ptr<Worker>> workers, std::vector<net::Socket> listeners,
-            std::size_t max_connections);
+            std::size_t max_connections, net::ConnectionCount surplus);
 
-  // From any thread. `then` runs once no more connections are on their way to a worker's loop.
+  // From any thread. `then` runs once the last connection has been accepted and counted.
   void close(std::function<void()> then);
 
  private:
   struct Newcomer {
     std::size_t entrance;
-    net::Socket socket;
-    IpAddress peer;
+    net::NewClient client;
   };
 
   struct Idlest {
@@ -48,13 +47,17 @@ class FrontDoor {
   };
 
   void place(Newcomer newcomer);
+  Worker* worker_with_room();
+  void admit(Worker& worker, Newcomer newcomer);
   void find_idlest(std::size_t index, Idlest idlest, Newcomer newcomer);
   void make_room(std::size_t index, std::size_t others, Newcomer newcomer);
+  void admit_or_refuse(Newcomer newcomer);
   template <class Action>
-  void send_to(Worker& worker, Newcomer newcomer, Action action);
+  static void send_to(Worker& worker, Newcomer newcomer, Action action);
 
   std::span<const std::unique_ptr<Worker>> workers_;
   std::size_t max_connections_;
+  net::ConnectionCount surplus_;
   std::deque<Entrance> entrances_;
   // Where the search for a worker starts, so that equals take turns.
   std::size_t next_ = 0;

@@ -58,7 +58,7 @@ Gateway::Gateway(net::Loop& loop, const std::shared_ptr<policy::Snapshot>& snaps
     workers_.push_back(std::make_unique<Worker>(workers_.size(), common, edition_));
   }
   if (store_ && store_->is_up()) log::info("counters are shared through the store");
-  front_door_.emplace(workers_, std::move(listeners), max_connections);
+  front_door_.emplace(workers_, std::move(listeners), max_connections, common.surplus);
   if (admin_listener) open_admin(std::move(admin_listener), max_connections, std::move(reload));
   once_keys_are_in([this] { start_workers(); });
 }
@@ -67,7 +67,7 @@ void Gateway::open_admin(net::Socket listener, std::size_t max_connections,
                          admin::Server::Reload reload) {
   const auto count_connections = [this] {
     std::size_t count = 0;
-    for (const auto& worker : workers_) count += worker->population();
+    for (const auto& worker : workers_) count += worker->connections().value();
     return count;
   };
   const admin::Vitals vitals{access_log_, store_.get(), max_connections, count_connections,

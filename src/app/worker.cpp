@@ -9,6 +9,7 @@ namespace penstock::app {
 
 Worker::Worker(std::size_t number, const Common& common, std::shared_ptr<const Edition> edition)
     : number_(number),
+      surplus_(common.surplus),
       log_lines_(loop_, common.access_log),
       proxy_(loop_, common.pseudonym,
              common.store != nullptr
@@ -39,13 +40,13 @@ void Worker::adopt(std::shared_ptr<const Edition> edition) {
   edition_ = std::move(edition);
 }
 
-void Worker::welcome(std::size_t entrance, net::Socket socket, const IpAddress& peer) {
-  proxy::greet(reception_, edition_->entrances[entrance], std::move(socket), peer);
+void Worker::welcome(std::size_t entrance, net::NewClient client) {
+  proxy::greet(reception_, edition_->entrances[entrance], std::move(client));
 }
 
 // A TLS client is only hung up on: a handshake is too dear to spend on a refusal.
-void Worker::turn_away(std::size_t entrance, net::Socket socket, const IpAddress& peer) {
-  if (!edition_->entrances[entrance].tls) proxy::turn_away(roster_, std::move(socket), peer);
+void Worker::turn_away(std::size_t entrance, net::NewClient client) {
+  if (!edition_->entrances[entrance].tls) proxy::turn_away(roster_, std::move(client));
 }
 
 bool Worker::believes_proxy_header_of(const IpAddress& peer) {
@@ -63,7 +64,8 @@ void Worker::drain(std::function<void()> on_drained) {
 }
 
 void Worker::check_drained() {
-  if (population() == 0 && proxy_.is_idle()) return on_drained_();
+  // The surplus is read first, since one of those connections may yet become this worker's.
+  if (surplus_.value() == 0 && connections().value() == 0 && proxy_.is_idle()) return on_drained_();
   drain_check_.set(Duration::zero());
 }
 

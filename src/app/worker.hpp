@@ -21,6 +21,8 @@ class Worker {
     telemetry::AccessLog& access_log;
     // Null if the config has none.
     redis::Status* store;
+    // Connections beyond `max_connections`, which are looking for a place or being refused one.
+    net::ConnectionCount surplus;
   };
 
   Worker(std::size_t number, const Common& common, std::shared_ptr<const Edition> edition);
@@ -34,15 +36,15 @@ class Worker {
 
   net::Loop& loop() { return loop_; }
   // Safe from any thread.
-  std::atomic<std::size_t>& population() { return roster_.population(); }
+  net::ConnectionCount& connections() { return roster_.connections(); }
 
   // The rest is for the worker's own thread.
 
   void adopt(std::shared_ptr<const Edition> edition);
-  void welcome(std::size_t entrance, net::Socket socket, const IpAddress& peer);
-  void turn_away(std::size_t entrance, net::Socket socket, const IpAddress& peer);
+  void welcome(std::size_t entrance, net::NewClient client);
+  void turn_away(std::size_t entrance, net::NewClient client);
   SteadyTime idle_since() const { return roster_.idle_since(); }
-  bool evict_idle() { return roster_.evict_idle(); }
+  net::ConnectionCount::Ticket evict_idle() { return roster_.evict_idle(); }
   void close_spare_connections() { proxy_.close_spare_connections(); }
   // Calls back once everything under way has been answered.
   void drain(std::function<void()> on_drained);
@@ -52,6 +54,7 @@ class Worker {
   void check_drained();
 
   std::size_t number_;
+  net::ConnectionCount surplus_;
   net::Loop loop_;
   net::Roster roster_{loop_};
   telemetry::LineWriter log_lines_;

@@ -18,14 +18,15 @@ SteadyTime Roster::idle_since() const {
   return idle_.empty() ? SteadyTime::max() : idle_.front().quiet_since_;
 }
 
-bool Roster::evict_idle() {
+ConnectionCount::Ticket Roster::evict_idle() {
   for (ClientSession& session : idle_) {
     if (session.connection_->has_unsent_output() || session.connection_->has_waiting_input())
       continue;
+    ConnectionCount::Ticket ticket = std::move(session.ticket_);
     session.end();
-    return true;
+    return ticket;
   }
-  return false;
+  return nullptr;
 }
 
 void Roster::drain() {
@@ -36,26 +37,27 @@ void Roster::drain() {
   }
 }
 
-ClientSession::ClientSession(Roster& roster, http::Peer peer)
+ClientSession::ClientSession(Roster& roster, http::Peer peer, ConnectionCount::Ticket ticket)
     : Resident(roster.loop()),
       roster_(roster),
+      ticket_(std::move(ticket)),
       peer_(std::move(peer)),
       deadline_(loop(), [this] { on_deadline(); }) {
   roster_.sessions_.push_back(*this);
-  ++roster_.population_;
   become_idle(roster_.timeouts_.request_head);
   expect_head();
 }
 
-ClientSession::ClientSession(Roster& roster, Socket socket, const IpAddress& peer)
-    : ClientSession(roster, http::Peer{}) {
-  set_client(peer);
-  connection_ = std::make_unique<Connection>(loop(), std::move(socket), Connection::Role::accepted,
-                                             static_cast<Handler&>(*this));
+ClientSession::ClientSession(Roster& roster, NewClient client)
+    : ClientSession(roster, http::Peer{}, std::move(client.ticket)) {
+  set_client(client.peer);
+  connection_ = std::make_unique<Connection>(
+      loop(), std::move(client.socket), Connection::Role::accepted, static_cast<Handler&>(*this));
 }
 
 ClientSession::ClientSession(ClientSession* predecessor)
-    : ClientSession(predecessor->roster_, std::move(predecessor->peer_)) {
+    : ClientSession(predecessor->roster_, std::move(predecessor->peer_),
+                    std::move(predecessor->ticket_)) {
   connection_ = std::move(predecessor->connection_);
   connection_->hand_over(*this);
   predecessor->end();
@@ -140,7 +142,7 @@ void ClientSession::on_deadline() {
 void ClientSession::end() {
   if (!Link<Roster>::is_linked()) return;
   Link<Roster>::unlink();
-  --roster_.population_;
+  ticket_.reset();
   become_busy();
   farewell_ = Farewell::close;
   if (connection_) connection_->close();

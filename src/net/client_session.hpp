@@ -1,11 +1,11 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 
 #include "base/list.hpp"
 #include "http/message.hpp"
 #include "net/connection.hpp"
+#include "net/connection_count.hpp"
 #include "net/loop.hpp"
 
 namespace penstock::net {
@@ -19,6 +19,13 @@ struct ClientTimeouts {
   Duration stall;
 };
 
+// A client's connection that has no session yet.
+struct NewClient {
+  Socket socket;
+  IpAddress peer;
+  ConnectionCount::Ticket ticket;
+};
+
 // One worker's client connections.
 class Roster {
  public:
@@ -28,14 +35,13 @@ class Roster {
   const ClientTimeouts& timeouts() const { return timeouts_; }
   void set_timeouts(const ClientTimeouts& timeouts) { timeouts_ = timeouts; }
 
-  // Any thread may read it. It counts sessions, and whatever the caller adds for connections that
-  // are on their way to becoming one.
-  std::atomic<std::size_t>& population() { return population_; }
+  // Safe from any thread. A connection is added when it is admitted, before it has a session.
+  ConnectionCount& connections() { return connections_; }
 
   // Of the connection that has been idle for longest; the end of time if none is idle.
   SteadyTime idle_since() const;
-  // Closes that connection; false if there is none.
-  bool evict_idle();
+  // Closes that connection, and returns its ticket for a newcomer to take; null if there is none.
+  ConnectionCount::Ticket evict_idle();
 
   // Has every connection close as soon as it has answered what it was asked.
   void drain();
@@ -49,7 +55,7 @@ class Roster {
   List<ClientSession, Roster> sessions_;
   // Oldest first.
   List<ClientSession, IdleClients> idle_;
-  std::atomic<std::size_t> population_ = 0;
+  ConnectionCount connections_;
   bool draining_ = false;
 };
 
@@ -60,7 +66,7 @@ class ClientSession : public Resident,
                       public Link<Roster>,
                       public Link<IdleClients> {
  public:
-  ClientSession(Roster& roster, Socket socket, const IpAddress& peer);
+  ClientSession(Roster& roster, NewClient client);
 
  protected:
   // Takes over the connection of a session that then retires.
@@ -103,7 +109,7 @@ class ClientSession : public Resident,
  private:
   friend Roster;
 
-  ClientSession(Roster& roster, http::Peer peer);
+  ClientSession(Roster& roster, http::Peer peer, ConnectionCount::Ticket ticket);
   std::size_t on_input(std::string_view bytes) final;
   void on_input_end() final;
   void on_closed(std::string_view reason) final;
@@ -112,6 +118,7 @@ class ClientSession : public Resident,
   void end();
 
   Roster& roster_;
+  ConnectionCount::Ticket ticket_;
   std::unique_ptr<Connection> connection_;
   http::Peer peer_;
   Deadline deadline_;

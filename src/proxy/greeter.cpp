@@ -13,8 +13,8 @@ namespace {
 
 class Greeter final : public net::ClientSession {
  public:
-  Greeter(Reception& reception, Entrance entrance, net::Socket socket, const IpAddress& peer)
-      : ClientSession(reception.roster, std::move(socket), peer),
+  Greeter(Reception& reception, Entrance entrance, net::NewClient client)
+      : ClientSession(reception.roster, std::move(client)),
         reception_(reception),
         entrance_(std::move(entrance)) {
     if (!entrance_.proxy_protocol) start_tls();
@@ -74,8 +74,7 @@ class Greeter final : public net::ClientSession {
 
 class Bouncer final : public net::ClientSession {
  public:
-  Bouncer(net::Roster& roster, net::Socket socket, const IpAddress& peer)
-      : ClientSession(roster, std::move(socket), peer) {
+  Bouncer(net::Roster& roster, net::NewClient client) : ClientSession(roster, std::move(client)) {
     // No body, since the request may turn out to be a HEAD.
     http::ResponseHead head;
     http::DateText date;
@@ -93,13 +92,12 @@ class Bouncer final : public net::ClientSession {
 
 }  // namespace
 
-void greet(Reception& reception, const Entrance& entrance, net::Socket socket,
-           const IpAddress& peer) {
-  new Greeter(reception, entrance, std::move(socket), peer);
+void greet(Reception& reception, const Entrance& entrance, net::NewClient client) {
+  new Greeter(reception, entrance, std::move(client));
 }
 
-void turn_away(net::Roster& roster, net::Socket socket, const IpAddress& peer) {
-  new Bouncer(roster, std::move(socket), peer);
+void turn_away(net::Roster& roster, net::NewClient client) {
+  new Bouncer(roster, std::move(client));
 }
 
 }  // namespace penstock::proxy

@@ -28,10 +28,9 @@ struct Entrance {
 
 // Sees a new connection through its PROXY header and TLS handshake, and hands it to the session
 // for the protocol that it speaks.
-void greet(Reception& reception, const Entrance& entrance, net::Socket socket,
-           const IpAddress& peer);
+void greet(Reception& reception, const Entrance& entrance, net::NewClient client);
 
 // Tells a connection that there is no room for it, and closes it.
-void turn_away(net::Roster& roster, net::Socket socket, const IpAddress& peer);
+void turn_away(net::Roster& roster, net::NewClient client);
 
 }  // namespace penstock::proxy

@@ -13,8 +13,9 @@ SideServer::SideServer(net::Loop& loop, net::Socket listener, http::RequestHandl
 }
 
 void SideServer::on_accepted(net::Socket socket, const IpAddress& peer) {
-  if (roster_.population() >= most_connections_ && !roster_.evict_idle()) return;
-  greet(reception_, {}, std::move(socket), peer);
+  net::ConnectionCount& connections = roster_.connections();
+  auto ticket = connections.value() < most_connections_ ? connections.add() : roster_.evict_idle();
+  if (ticket) greet(reception_, {}, {std::move(socket), peer, std::move(ticket)});
 }
 
 }  // namespace penstock::proxy

@@ -13,6 +13,7 @@ import time
 import pytest
 from harness import BINARY, PATIENCE, SANITIZED, Closed, peers, penstock
 from harness import in_background, wait_until, wait_until_steady
+from harness.admin import Admin
 
 KIB, MIB = 1 << 10, 1 << 20
 GET = "GET / HTTP/1.1\r\nHost: a\r\n"
@@ -154,6 +155,59 @@ def test_with_no_idle_connection_the_newcomer_gets_503(start, upstream):
         assert near.read_message().status == 200
     upstream.handler = upstream.record
     wait_until(lambda: gateway.get().status == 200)
+
+
+def wait_for_connections(gateway, count):
+    admin = Admin(gateway)
+    wait_until(lambda: admin.metrics()["penstock_connections"] == count, f"{count} connections")
+
+
+@pytest.mark.parametrize("workers", [2, 4])
+def test_a_burst_that_just_fits_costs_no_connection(start, workers):
+    """Workers take over the first connections while the last are being accepted."""
+    routes = [{"path": "/", "limit": "0/s"}]
+    gateway = start(workers=workers, max_connections=8, routes=routes, admin="127.0.0.1:0")
+    for _ in range(200):
+        with gateway.frozen():
+            wires = [gateway.wire() for _ in range(8)]
+            for wire in wires[::2]:
+                wire.send(GET + "\r\n")
+        assert [wire.read_response().status for wire in wires[::2]] == [429] * 4
+        assert [wire.exchange(GET + "\r\n").status for wire in wires] == [429] * 8
+        gateway.disconnect()
+        wait_for_connections(gateway, 0)
+
+
+def test_a_connection_that_got_503_takes_no_place_from_the_next(start, upstream):
+    gateway = start(max_connections=1, admin="127.0.0.1:0")
+    upstream.manual()
+    busy = gateway.connect()
+    near, far = busy.start(), upstream.next()
+    assert gateway.wire().exchange(GET + "\r\n").status == 503
+    assert Admin(gateway).metrics()["penstock_connections"] == 1
+    far.reply()
+    assert near.read_message().status == 200
+    busy.close()
+    wait_for_connections(gateway, 0)
+    upstream.handler = upstream.record
+    assert gateway.get().status == 200
+
+
+def test_a_place_that_comes_free_is_given_to_the_newcomer(start):
+    """Each connection closes as the next is accepted, so either may be noticed first."""
+    gateway = start(max_connections=1, routes=[{"path": "/", "limit": "0/s"}])
+    assert gateway.statuses(1000) == [429] * 1000
+
+
+def test_only_32_connections_for_each_worker_are_being_refused_at_once(start, upstream):
+    gateway = start(max_connections=1)
+    upstream.manual()
+    gateway.connect().start()
+    upstream.next()
+    with gateway.frozen():
+        wires = [gateway.wire() for _ in range(70)]
+    answers = [wire.read_to_close()[:12] for wire in wires]
+    assert answers == [b"HTTP/1.1 503"] * 64 + [b""] * 6
 
 
 def cpu_seconds(gateway):

@@ -78,11 +78,8 @@ def test_a_burst_waits_its_turn_and_is_no_outage(fleet, new_redis, cleanup, layo
     [gateway] = fleet(routes, size=1, timeout="500ms", **store)
     gateway.protocol = H2C
     clients = [gateway.connect() for _ in range(10)]
-    gateway.process.send_signal(signal.SIGSTOP)
-    try:
+    with gateway.frozen():
         streams = [clients[n % 10].start(headers={"Key": f"{n}"}) for n in range(size)]
-    finally:
-        gateway.process.send_signal(signal.SIGCONT)
     statuses = [stream.read_message().status for stream in streams]
     assert (statuses.count(200), statuses.count(429)) == (7, size - 7)
     assert DOWN not in gateway.log

@@ -42,7 +42,7 @@ Wire::Wire() : far_(net::Socket::connect(switchboard().address)) {
 }
 
 net::Loop& Wire::loop() { return switchboard().loop; }
-std::size_t Wire::open_sessions() { return switchboard().roster.population(); }
+std::size_t Wire::open_sessions() { return switchboard().roster.connections().value(); }
 
 std::unique_ptr<net::Connection> Wire::take_connection() {
   return std::make_unique<net::Connection>(
@@ -50,7 +50,8 @@ std::unique_ptr<net::Connection> Wire::take_connection() {
 }
 
 net::ClientSession* Wire::take_client() {
-  return new Newcomer(switchboard().roster, std::move(near_), IpAddress());
+  net::Roster& roster = switchboard().roster;
+  return new Newcomer(roster, {std::move(near_), IpAddress(), roster.connections().add()});
 }
 
 void Wire::send(std::string_view bytes) {

@@ -12,7 +12,7 @@ import textwrap
 from .client import Client
 from .h1 import Wire
 from .protocols import H1
-from .waiting import PATIENCE, wait_until
+from .waiting import PATIENCE, frozen, wait_until
 
 SOURCE_DIR = pathlib.Path(__file__).resolve().parents[3]
 BINARY = pathlib.Path(os.environ.get("PENSTOCK", SOURCE_DIR / "build/penstock")).resolve()
@@ -137,6 +137,9 @@ class Gateway:
 
     def descriptors(self):
         return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+
+    def frozen(self):
+        return frozen(self.process)
 
     def kill(self):
         """Ends it as a crash would."""

@@ -2,14 +2,13 @@
 
 import contextlib
 import os
-import signal
 import time
 
 import redis
 
 from . import peers
 from .certificates import authority, site
-from .waiting import PATIENCE, in_background, in_parallel, wait_until
+from .waiting import PATIENCE, frozen, in_background, in_parallel, wait_until
 
 
 class Redis:
@@ -46,13 +45,8 @@ class Redis:
         self.process.wait()
         self.client.connection_pool.disconnect()
 
-    @contextlib.contextmanager
     def frozen(self):
-        self.process.send_signal(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            self.process.send_signal(signal.SIGCONT)
+        return frozen(self.process)
 
     def counters(self):
         return self("KEYS", "*:1:" + "[0-9a-f]" * 16 + ":*")

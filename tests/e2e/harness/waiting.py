@@ -1,6 +1,8 @@
 """Waiting on conditions, and doing things at the same time."""
 
+import contextlib
 import os
+import signal
 import threading
 import time
 from concurrent.futures import Future
@@ -29,6 +31,16 @@ def wait_until_steady(reading):
 
     wait_until(steady, "a reading to settle")
     return readings[-1]
+
+
+@contextlib.contextmanager
+def frozen(process):
+    """Stops a process for the block, so that it finds all that was sent to it at once."""
+    process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
 
 
 def in_background(function, *arguments):
