@@ -33,34 +33,38 @@ void FrontDoor::send_to(Worker& worker, Newcomer newcomer, Action action) {
   });
 }
 
+bool FrontDoor::has_room() const {
+  std::size_t total = 0;
+  for (const auto& worker : workers_) total += worker->connections().value();
+  return total < max_connections_;
+}
+
+// Only this adds to the workers' counts, and only on the first worker's loop. So the room that it
+// finds cannot be taken meanwhile.
 void FrontDoor::place(Newcomer newcomer) {
-  if (Worker* worker = worker_with_room()) return admit(*worker, std::move(newcomer));
-  if (surplus_.value() >= most_surplus_per_worker * workers_.size()) return;
-  newcomer.client.ticket = surplus_.add();
+  if (has_room()) return admit(std::move(newcomer));
+  if (!newcomer.client.ticket) {
+    if (surplus_.value() >= most_surplus_per_worker * workers_.size()) {
+      return drops_.warn(workers_.front()->loop().now().steady,
+                         "closed a new connection: too many are over max_connections");
+    }
+    newcomer.client.ticket = surplus_.add();
+  }
   find_idlest(0, {}, std::move(newcomer));
 }
 
-// The worker that has fewest connections, or null at the bound. The answer stays true, because the
-// counts grow only on the first worker's loop, where this runs.
-Worker* FrontDoor::worker_with_room() {
-  std::size_t total = 0;
-  std::size_t fewest = max_connections_;
-  Worker* emptiest = nullptr;
+Worker& FrontDoor::emptiest_worker() {
   next_ = (next_ + 1) % workers_.size();
-  for (std::size_t step = 0; step < workers_.size(); ++step) {
-    Worker& worker = *workers_[(next_ + step) % workers_.size()];
-    const std::size_t count = worker.connections().value();
-    total += count;
-    if (count < fewest) {
-      fewest = count;
-      emptiest = &worker;
-    }
+  Worker* emptiest = workers_[next_].get();
+  for (const auto& worker : workers_) {
+    if (worker->connections().value() < emptiest->connections().value()) emptiest = worker.get();
   }
-  return total < max_connections_ ? emptiest : nullptr;
+  return *emptiest;
 }
 
 // The connection counts as the worker's from now, so that a burst is still spread evenly.
-void FrontDoor::admit(Worker& worker, Newcomer newcomer) {
+void FrontDoor::admit(Newcomer newcomer) {
+  Worker& worker = emptiest_worker();
   newcomer.client.ticket = worker.connections().add();
   const auto welcome = [&worker](Newcomer arrived) {
     worker.welcome(arrived.entrance, std::move(arrived.client));
@@ -83,10 +87,14 @@ void FrontDoor::find_idlest(std::size_t index, Idlest idlest, Newcomer newcomer)
   }
 }
 
-// That connection may have been taken meanwhile. Then the other workers are asked.
+// Meanwhile a connection may have closed, and then none need be evicted. Or the idle one may have
+// been taken: then the other workers are asked, and the last says no.
 void FrontDoor::make_room(std::size_t index, std::size_t others, Newcomer newcomer) {
   Worker& worker = *workers_[index];
-  if (auto ticket = worker.evict_idle()) {
+  if (has_room()) {
+    send_to(*workers_.front(), std::move(newcomer),
+            [this](Newcomer arrived) { place(std::move(arrived)); });
+  } else if (auto ticket = worker.evict_idle()) {
     newcomer.client.ticket = std::move(ticket);
     worker.welcome(newcomer.entrance, std::move(newcomer.client));
   } else if (others > 0) {
@@ -94,19 +102,11 @@ void FrontDoor::make_room(std::size_t index, std::size_t others, Newcomer newcom
     send_to(*workers_[next], std::move(newcomer),
             [=, this](Newcomer arrived) { make_room(next, others - 1, std::move(arrived)); });
   } else {
-    send_to(*workers_.front(), std::move(newcomer),
-            [this](Newcomer arrived) { admit_or_refuse(std::move(arrived)); });
+    complaints_.warn(
+        worker.loop().now().steady,
+        fmt::format("503: all {} connections are busy (max_connections)", max_connections_));
+    worker.turn_away(newcomer.entrance, std::move(newcomer.client));
   }
-}
-
-// No connection was idle, but one may have closed while the workers were being asked.
-void FrontDoor::admit_or_refuse(Newcomer newcomer) {
-  if (Worker* worker = worker_with_room()) return admit(*worker, std::move(newcomer));
-  Worker& first = *workers_.front();
-  complaints_.warn(
-      first.loop().now().steady,
-      fmt::format("503: all {} connections are busy (max_connections)", max_connections_));
-  first.turn_away(newcomer.entrance, std::move(newcomer.client));
 }
 
 FrontDoor::Entrance::Entrance(FrontDoor& door, std::size_t index, net::Socket listener)

@@ -46,12 +46,12 @@ class FrontDoor {
     net::Acceptor acceptor_;
   };
 
+  bool has_room() const;
   void place(Newcomer newcomer);
-  Worker* worker_with_room();
-  void admit(Worker& worker, Newcomer newcomer);
+  Worker& emptiest_worker();
+  void admit(Newcomer newcomer);
   void find_idlest(std::size_t index, Idlest idlest, Newcomer newcomer);
   void make_room(std::size_t index, std::size_t others, Newcomer newcomer);
-  void admit_or_refuse(Newcomer newcomer);
   template <class Action>
   static void send_to(Worker& worker, Newcomer newcomer, Action action);
 
@@ -62,6 +62,7 @@ class FrontDoor {
   // Where the search for a worker starts, so that equals take turns.
   std::size_t next_ = 0;
   log::Throttle complaints_;
+  log::Throttle drops_;
 };
 
 }  // namespace penstock::app

@@ -199,6 +199,17 @@ def test_a_place_that_comes_free_is_given_to_the_newcomer(start):
     assert gateway.statuses(1000) == [429] * 1000
 
 
+def test_no_idle_connection_is_closed_once_another_has_left(start):
+    gateway = start(workers=1, max_connections=8, routes=[{"path": "/", "limit": "0/s"}])
+    kept, *leaving = wires = [gateway.wire() for _ in range(8)]
+    assert [wire.exchange(GET + "\r\n").status for wire in wires] == [429] * 8
+    with gateway.frozen():
+        newcomer = gateway.wire()
+        for wire in leaving:
+            wire.close()
+    assert newcomer.exchange(GET + "\r\n").status == kept.exchange(GET + "\r\n").status == 429
+
+
 def test_only_32_connections_for_each_worker_are_being_refused_at_once(start, upstream):
     gateway = start(max_connections=1)
     upstream.manual()
@@ -208,6 +219,7 @@ def test_only_32_connections_for_each_worker_are_being_refused_at_once(start, up
         wires = [gateway.wire() for _ in range(70)]
     answers = [wire.read_to_close()[:12] for wire in wires]
     assert answers == [b"HTTP/1.1 503"] * 64 + [b""] * 6
+    gateway.wait_for_log("closed a new connection: too many are over max_connections")
 
 
 def cpu_seconds(gateway):

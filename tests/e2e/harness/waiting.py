@@ -38,6 +38,8 @@ def frozen(process):
     """Stops a process for the block, so that it finds all that was sent to it at once."""
     process.send_signal(signal.SIGSTOP)
     try:
+        # The signal takes a moment to reach every thread.
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         yield
     finally:
         process.send_signal(signal.SIGCONT)
