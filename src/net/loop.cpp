@@ -114,18 +114,21 @@ void Loop::schedule_tick() {
   asio_->ticker.expires_after(tick);
   asio_->ticker.async_wait([this](const boost::system::error_code& error) {
     if (error) return;
+    // The sockets were polled when the tick fell due, and a slow event may have run since. Going
+    // by the clock would time out a peer whose answer is waiting to be read.
+    const SteadyTime due = asio_->ticker.expiry();
     schedule_tick();
     now_ = Instant::now();
     run_each(asked_last_tick_);
     asked_last_tick_.swap(asked_this_tick_);
-    expire_deadlines();
+    expire_deadlines(due);
   });
 }
 
-void Loop::expire_deadlines() {
+void Loop::expire_deadlines(SteadyTime up_to) {
   // By index, and with a copy of the action: either array may grow meanwhile.
   for (std::size_t slot = 0; slot < deadline_times_.size(); ++slot) {
-    if (deadline_times_[slot] > now_.steady) continue;
+    if (deadline_times_[slot] > up_to) continue;
     deadline_times_[slot] = SteadyTime::max();
     handle_event(std::function(deadline_actions_[slot]));
   }

@@ -135,7 +135,7 @@ class Loop {
   void post_next_turn();
   void run_each(List<Task>& tasks);
   void schedule_tick();
-  void expire_deadlines();
+  void expire_deadlines(SteadyTime up_to);
 
   std::unique_ptr<Asio> asio_;
   Instant now_ = Instant::now();

@@ -1,0 +1,30 @@
+#include "net/loop.hpp"
+
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "support/catch.hpp"
+
+namespace penstock::net {
+namespace {
+
+TEST_CASE("what arrives during a slow event is handled before that event's deadline expires") {
+  // The sleeps stand for work that keeps the thread from its loop.
+  const auto work_slowly = [] { std::this_thread::sleep_for(2 * Loop::tick); };
+  Loop loop;
+  std::vector<std::string> seen;
+  Deadline deadline(loop, [&] { seen.emplace_back("timeout"); });
+  // This puts the first tick in the queue right behind the event.
+  work_slowly();
+  loop.post([&] {
+    deadline.set(Loop::tick);
+    work_slowly();
+    loop.post([&] { seen.emplace_back("answer"); });
+  });
+  loop.run_until([&] { return seen.size() == 2; });
+  CHECK(seen == std::vector<std::string>{"answer", "timeout"});
+}
+
+}  // namespace
+}  // namespace penstock::net
