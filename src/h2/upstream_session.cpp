@@ -67,7 +67,8 @@ UpstreamSession::UpstreamSession(net::Loop& loop, std::unique_ptr<net::Connectio
 
 bool UpstreamSession::has_room() const {
   // No, too, after a GOAWAY either way, and when the stream ids have run out.
-  return channel_count() < stream_limit_ && nghttp2_session_check_request_allowed(session()) != 0;
+  return owner_ != nullptr && channel_count() < stream_limit_ &&
+         nghttp2_session_check_request_allowed(session()) != 0;
 }
 
 http::UpstreamStream& UpstreamSession::open(http::ResponseListener& listener) {

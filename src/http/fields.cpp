@@ -15,6 +15,7 @@ struct KnownField {
 };
 
 constexpr auto known_fields = std::to_array<KnownField>({
+    {"authorization", FieldId::authorization},
     {"connection", FieldId::connection},
     {"content-length", FieldId::content_length},
     {"content-type", FieldId::content_type},

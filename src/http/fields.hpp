@@ -13,6 +13,7 @@ namespace penstock::http {
 // The fields that the gateway itself acts on, recognised once, as a head is read.
 enum class FieldId : std::uint8_t {
   other,
+  authorization,
   connection,
   content_length,
   content_type,

@@ -127,7 +127,7 @@ class UpstreamSession : public Link<UpstreamSession> {
   virtual UpstreamStream& open(ResponseListener& listener) = 0;
   // Whether a request can come back unprocessed after it has gone out.
   virtual bool can_refuse_streams() const { return false; }
-  // The owner lets go: the session finishes the streams that it has, and closes.
+  // The owner lets go: the session takes no more streams, finishes those that it has, and closes.
   virtual void dismiss() = 0;
 
  protected:

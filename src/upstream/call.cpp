@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "upstream/login.hpp"
+
 namespace penstock::upstream {
 
 using Kind = http::Failure::Kind;
@@ -30,6 +32,8 @@ void Call::start(Group& group, http::RequestHead& head, Duration timeout) {
   connect_timeout = timeout;
   needs_new_connection = false;
   progress_.client_gave_host = head.fields.has(http::FieldId::host);
+  progress_.logs_in = logs_in_connection(head);
+  if (progress_.logs_in) group.target().note_connection_login();
   if (!try_server({})) loop_.defer(report_no_server_);
 }
 
@@ -53,11 +57,16 @@ bool Call::try_server(const ServerSet& excluded) {
   if (chosen == nullptr) return false;
   member_ = chosen;
   ++member_->load;
-  pool_ = &group_->pool(*member_, !head_->upgrade.empty());
+  pool_ = &group_->pool(*member_, pool_use());
   http::UpstreamSession* session = needs_new_connection ? nullptr : pool_->find_room();
   progress_.on_new_connection = session == nullptr;
   session != nullptr ? send_request(*session) : pool_->wait(*this);
   return true;
+}
+
+Pool::Use Call::pool_use() const {
+  if (!head_->upgrade.empty()) return Pool::Use::upgrades;
+  return progress_.logs_in ? Pool::Use::logins : Pool::Use::any;
 }
 
 void Call::leave_server() {
@@ -92,6 +101,9 @@ void Call::send_request(http::UpstreamSession& session) {
     head_->fields.set("Host", member_->server.authority);
   }
   stream_ = &session.open(*this);
+  // Keeping it for this client would not be safe either: a balancer in front sends many users'
+  // requests on one connection.
+  if (progress_.logs_in) session.dismiss();
   stream_->send_head(*head_);
   if (!body_.empty()) stream_->send_data(body_.view());
   if (progress_.body_ended) stream_->send_end(trailers_.fields);

@@ -42,6 +42,7 @@ class Call final : public http::Stream, Pool::Waiter, http::ResponseListener {
   void on_failure(const http::Failure& failure) override;
 
   bool try_server(const ServerSet& excluded);
+  Pool::Use pool_use() const;
   void send_request(http::UpstreamSession& session);
   void leave_server();
   void report_no_server();
@@ -71,6 +72,7 @@ class Call final : public http::Stream, Pool::Waiter, http::ResponseListener {
     bool body_ended = false;
     bool on_new_connection = false;
     bool client_gave_host = true;
+    bool logs_in = false;
   } progress_;
 };
 

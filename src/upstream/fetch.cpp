@@ -4,7 +4,7 @@ namespace penstock::upstream {
 
 Fetch::Fetch(Commons& commons, const policy::Upstream& upstream, const policy::Server& server,
              std::string_view target, std::function<void(const Result&)> on_result)
-    : pool_(commons, upstream, server, /*allow_http2=*/true),
+    : pool_(commons, upstream, server, Pool::Use::any),
       on_result_(std::move(on_result)),
       deadline_(commons.loop, [this] { conclude("it did not answer in time"); }) {
   request_.method = "GET";
@@ -16,6 +16,7 @@ Fetch::Fetch(Commons& commons, const policy::Upstream& upstream, const policy::S
 
 void Fetch::start(Duration timeout) {
   if (is_linked() || stream_ != nullptr) return;
+  reply_.clear();
   connect_timeout = timeout;
   deadline_.set(timeout);
   pool_.wait(*this);
@@ -27,13 +28,20 @@ void Fetch::on_session(http::UpstreamSession& session) {
   stream_->send_end({});
 }
 
+void Fetch::on_head(http::ResponseHead& head) {
+  if (head.is_interim()) return;
+  reply_.status = head.status;
+  reply_.copy_fields(head.fields);
+}
+
 void Fetch::on_data(std::string_view data) {
   if (body_.size() + data.size() > largest_body) return conclude("its answer is over 1 MiB");
   body_ += data;
 }
 
 void Fetch::on_end(const http::Fields& /*trailers*/) {
-  conclude(status_ < 400 ? "" : "it answered " + std::to_string(status_), status_);
+  const unsigned status = reply_.status;
+  conclude(status < 400 ? "" : "it answered " + std::to_string(status), status);
 }
 
 void Fetch::conclude(std::string error, unsigned status) {

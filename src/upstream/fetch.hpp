@@ -27,6 +27,8 @@ class Fetch final : Pool::Waiter, http::ResponseListener {
   ~Fetch() { let_go(); }
 
   http::RequestHead& request() { return request_; }
+  // Of the last answer, until the next start().
+  const http::Fields& reply_fields() const { return reply_.fields; }
   // Does nothing while one is under way.
   void start(Duration timeout);
 
@@ -36,7 +38,7 @@ class Fetch final : Pool::Waiter, http::ResponseListener {
 
   void on_session(http::UpstreamSession& session) override;
   void on_no_session(const http::Failure& failure) override { conclude(failure.reason); }
-  void on_head(http::ResponseHead& head) override { status_ = head.status; }
+  void on_head(http::ResponseHead& head) override;
   void on_data(std::string_view data) override;
   void on_end(const http::Fields& trailers) override;
   void on_drained() override {}
@@ -47,7 +49,7 @@ class Fetch final : Pool::Waiter, http::ResponseListener {
   net::Deadline deadline_;
   http::RequestHead request_;
   http::UpstreamStream* stream_ = nullptr;
-  unsigned status_ = 0;
+  http::ResponseHead reply_;
   std::string body_;
 };
 

@@ -32,10 +32,9 @@ Group::Member* Group::choose(const ServerSet& excluded) {
   return best;
 }
 
-Pool& Group::pool(Member& member, bool for_upgrade) {
-  std::unique_ptr<Pool>& pool = for_upgrade ? member.upgrade_pool : member.pool;
-  if (!pool)
-    pool = std::make_unique<Pool>(commons_, target_->settings, member.server, !for_upgrade);
+Pool& Group::pool(Member& member, Pool::Use use) {
+  std::unique_ptr<Pool>& pool = member.pools[std::to_underlying(use)];
+  if (!pool) pool = std::make_unique<Pool>(commons_, target_->settings, member.server, use);
   return *pool;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <bitset>
 #include <memory>
 #include <optional>
@@ -21,9 +22,8 @@ class Group final : public net::Resident {
     Health& health;
     // This worker's requests in flight.
     std::size_t load = 0;
-    std::unique_ptr<Pool> pool;
-    // An upgrade needs a connection of its own, in HTTP/1.1.
-    std::unique_ptr<Pool> upgrade_pool;
+    // By Pool::Use; each is made when first needed.
+    std::array<std::unique_ptr<Pool>, Pool::use_count> pools;
   };
 
   // The last holder may let go from within one of the group's own calls.
@@ -34,7 +34,7 @@ class Group final : public net::Resident {
   // The least loaded server that is not excluded and passes its health checks. One that is
   // resting is the last resort.
   Member* choose(const ServerSet& excluded);
-  Pool& pool(Member& member, bool for_upgrade);
+  Pool& pool(Member& member, Pool::Use use);
 
  private:
   Group(Commons& commons, std::shared_ptr<Target> target);

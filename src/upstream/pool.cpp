@@ -10,16 +10,18 @@ void Commons::close_spare_connections() {
 }
 
 Pool::Pool(Commons& commons, const policy::Upstream& upstream, const policy::Server& server,
-           bool allow_http2)
+           Use use)
     : commons_(commons),
       upstream_(upstream),
       server_(server),
-      allow_http2_(allow_http2),
+      use_(use),
       addresses_(commons.loop, server, *this) {
   commons.pools.push_back(*this);
-  if (allow_http2 && server.scheme == policy::Scheme::h2c) {
-    streams_per_connection_ = h2::UpstreamSession::most_streams;
-  }
+  if (server.scheme == policy::Scheme::h2c) expect_streams(h2::UpstreamSession::most_streams);
+}
+
+void Pool::expect_streams(std::size_t count) {
+  if (use_ == Use::any) streams_per_connection_ = count;
 }
 
 Pool::~Pool() {
@@ -101,14 +103,14 @@ void Pool::prepare(net::Connection& connection) {
   if (server_.scheme != policy::Scheme::https) return;
   const std::string& name =
       upstream_.tls.server_name.empty() ? server_.host : upstream_.tls.server_name;
-  connection.connect_tls(*upstream_.tls.context, name, allow_http2_);
+  connection.connect_tls(*upstream_.tls.context, name, allows_http2());
 }
 
 void Pool::on_dialled(std::unique_ptr<net::Connection> connection) {
   --dial_count_;
   const bool is_http2 = connection->tls() != nullptr
                             ? connection->tls()->chose_http2()
-                            : allow_http2_ && server_.scheme == policy::Scheme::h2c;
+                            : allows_http2() && server_.scheme == policy::Scheme::h2c;
   http::UpstreamSession* session = nullptr;
   if (is_http2) {
     session = new h2::UpstreamSession(commons_.loop, std::move(connection), *this,

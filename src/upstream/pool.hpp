@@ -38,8 +38,17 @@ class Pool final : public Link<Commons>,
     ~Waiter() = default;
   };
 
-  Pool(Commons& commons, const policy::Upstream& upstream, const policy::Server& server,
-       bool allow_http2);
+  // The requests that a pool's connections are for.
+  enum class Use : std::uint8_t {
+    any,
+    // These need HTTP/1.1.
+    upgrades,
+    // Each has a connection to itself, even in HTTP/2.
+    logins,
+  };
+  static constexpr std::size_t use_count = 3;
+
+  Pool(Commons& commons, const policy::Upstream& upstream, const policy::Server& server, Use use);
   ~Pool();
 
   // A session with room for a stream, if there is one.
@@ -51,7 +60,7 @@ class Pool final : public Link<Commons>,
 
  private:
   void on_room(http::UpstreamSession& session) override;
-  void on_stream_limit(std::size_t limit) override { streams_per_connection_ = limit; }
+  void on_stream_limit(std::size_t limit) override { expect_streams(limit); }
 
   void prepare(net::Connection& connection) override;
   void on_address_failed(const net::Endpoint& endpoint) override {
@@ -66,6 +75,8 @@ class Pool final : public Link<Commons>,
     return !with_room_.empty() || !full_.empty() || !dials_.empty();
   }
 
+  bool allows_http2() const { return use_ != Use::upgrades; }
+  void expect_streams(std::size_t count);
   void serve_waiters();
   void dial_for_waiters();
   bool has_waiters_beyond_dials() const {
@@ -76,7 +87,7 @@ class Pool final : public Link<Commons>,
   Commons& commons_;
   const policy::Upstream& upstream_;
   const policy::Server& server_;
-  const bool allow_http2_;
+  const Use use_;
   // How many streams the next connection is expected to carry.
   std::size_t streams_per_connection_ = 1;
   Addresses addresses_;

@@ -48,4 +48,12 @@ Target::Target(policy::Upstream upstream) : settings(std::move(upstream)) {
   }
 }
 
+void Target::note_connection_login() {
+  if (has_seen_connection_login.exchange(true)) return;
+  log::warn(
+      "{}: NTLM and Negotiate log in a connection, which is not supported; each such request gets "
+      "one that is closed after the reply",
+      settings.name);
+}
+
 }  // namespace penstock::upstream

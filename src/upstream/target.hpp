@@ -45,11 +45,15 @@ class Health {
 struct Target {
   explicit Target(policy::Upstream upstream);
 
+  // Says, once, that such logins do not last.
+  void note_connection_login();
+
   const policy::Upstream settings;
   // By server.
   std::deque<Health> health;
   // For the requests that it fails.
   log::Throttle complaints;
+  std::atomic<bool> has_seen_connection_login = false;
 };
 
 }  // namespace penstock::upstream
