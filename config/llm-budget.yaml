@@ -11,7 +11,11 @@ clients:
     - {name: support, keys: ["${SUPPORT_KEY:-support-key}"], plan: small}
 
 routes:
+  # All teams act under the upstream's one key. With GET, or the paths below this one, each could
+  # list and delete the others' stored completions.
   - path: /v1/chat/completions
+    exact: true
+    methods: [POST]
     # The teams' keys stay here, and the upstream gets its own.
     request_headers:
       Authorization: Bearer ${MODEL_API_KEY:-none}

@@ -32,9 +32,9 @@ nginx_lua_packages=(
 
 # Debian 12's default Boost is too old.
 if grep -qs '^12' /etc/debian_version; then
-  build_packages+=(libboost1.81-dev libboost-json1.81-dev)
+  build_packages+=(libboost1.81-dev libboost-json1.81-dev libboost-url1.81-dev)
 else
-  build_packages+=(libboost-dev libboost-json-dev)
+  build_packages+=(libboost-dev libboost-json-dev libboost-url-dev)
 fi
 
 # Ubuntu has Chromium only as a snap. Without one, the dashboard's tests are skipped.

@@ -1,5 +1,5 @@
 find_package(Threads REQUIRED)
-find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json)
+find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json url)
 find_package(spdlog REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
@@ -42,7 +42,7 @@ penstock_library(redis penstock_upstream PkgConfig::hiredis)
 penstock_library(proxy penstock_upstream penstock_telemetry)
 penstock_library(admin penstock_proxy penstock_redis)
 penstock_library(simulate penstock_config ZLIB::ZLIB)
-penstock_library(app penstock_config penstock_store penstock_admin penstock_simulate)
+penstock_library(app penstock_config penstock_store penstock_admin penstock_simulate Boost::url)
 
 # The script that runs in Redis is embedded, with the name by which Redis knows it.
 file(READ redis/counters.lua script_text)

@@ -20,6 +20,9 @@ void print_route(const policy::Snapshot& snapshot, const policy::Route& route) {
   const bool has_own_name = !requests.contains(route.name);
   fmt::print("\n{}{} -> {}\n", has_own_name ? route.name + ": " : "", requests,
              snapshot.settings.upstreams[route.upstream].name);
+  if (snapshot.clients.reject_unknown) {
+    fmt::print("  {}\n", route.is_public ? "public" : "needs a known key");
+  }
   if (route.limits.empty()) fmt::print("  no limit\n");
   for (const auto& [limit, terms] : route.limits) {
     fmt::print("  {}{}, {}{}\n", limit->name == route.name ? "" : limit->name + ": ",

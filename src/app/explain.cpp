@@ -1,6 +1,7 @@
 #include "app/explain.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <stdexcept>
@@ -9,8 +10,8 @@
 #include "base/text.hpp"
 #include "limit/registry.hpp"
 #include "policy/admission.hpp"
-#include "policy/caller.hpp"
 #include "policy/describe.hpp"
+#include "policy/selector.hpp"
 
 namespace penstock::app {
 namespace {
@@ -53,7 +54,7 @@ std::string describe_caller(const policy::Snapshot& snapshot, policy::Caller& ca
   const std::string name = identity.client != nullptr ? identity.client->name
                            : identity.is_known()      ? identity.subject + " (from its token)"
                                                       : "none: the request has no known key";
-  return text + fmt::format("client    {}\nplan      {}\n", name, identity.plan);
+  return text + fmt::format("client    {}\nplan      {}\n", name, fmt::join(caller.plans(), ", "));
 }
 
 std::string describe_holder(const policy::Charge& charge, const limit::Claim& claim) {
@@ -105,9 +106,11 @@ std::string describe_result(const policy::Snapshot& snapshot, policy::Admission&
                             http::RequestHead& head) {
   if (admission.outcome() == Outcome::allowed) {
     admission.rewrite(head);
-    return fmt::format("forwarded to {} as {} {}, while its limits have room\n",
-                       snapshot.settings.upstreams[admission.route()->upstream].name, head.method,
-                       head.target);
+    const policy::Route& route = *admission.route();
+    const bool withholds = admission.withholds_headers() && !route.request_headers.empty();
+    return fmt::format("forwarded to {} as {} {}{}, while its limits have room\n",
+                       snapshot.settings.upstreams[route.upstream].name, head.method, head.target,
+                       withholds ? " without request_headers" : "");
   }
   if (admission.outcome() == Outcome::usage) return "answered with the caller's usage\n";
   if (admission.outcome() == Outcome::limited) return "always refused: it can never fit\n";
@@ -134,8 +137,9 @@ std::string explanation(policy::Snapshot& snapshot, const SampleRequest& sample)
   if (admission.begin(snapshot, head, peer, 0, now).action == policy::Step::Action::read_body) {
     admission.on_body(sample.body, now);
   }
-  policy::Caller caller;
-  caller.begin({&snapshot, &head, &peer, sample.body, now.wall});
+  policy::Selector selector;
+  selector.begin({&snapshot, &head, &peer, sample.body, now.wall}, head.method);
+  policy::Caller& caller = selector.caller();
 
   const policy::Route* const route = admission.route();
   std::string text = fmt::format("route     {}\n", route != nullptr ? route->name : "none");

@@ -60,7 +60,7 @@ Gateway::Gateway(net::Loop& loop, const std::shared_ptr<policy::Snapshot>& snaps
   if (store_ && store_->is_up()) log::info("counters are shared through the store");
   front_door_.emplace(workers_, std::move(listeners), max_connections, common.surplus);
   if (admin_listener) open_admin(std::move(admin_listener), max_connections, std::move(reload));
-  once_keys_are_in([this] { start_workers(); });
+  key_fetchers_.supply(snapshot->jwt, [this] { start_workers(); });
 }
 
 void Gateway::open_admin(net::Socket listener, std::size_t max_connections,
@@ -135,7 +135,7 @@ void Gateway::apply(const std::shared_ptr<policy::Snapshot>& snapshot,
   report_what_needs_restart(wanted);
   old_snapshots_.push_back(std::move(previous));
   tidying_.set(Duration::zero());
-  once_keys_are_in([this, on_applied = std::move(on_applied)] {
+  key_fetchers_.supply(snapshot->jwt, [this, on_applied = std::move(on_applied)] {
     const auto adopt = [edition = edition_](Worker& worker, const std::function<void()>& done) {
       worker.adopt(edition);
       done();
@@ -143,15 +143,6 @@ void Gateway::apply(const std::shared_ptr<policy::Snapshot>& snapshot,
     on_every_worker(adopt, on_applied);
     start_workers();
   });
-}
-
-// A later call replaces one that is still waiting.
-void Gateway::once_keys_are_in(std::function<void()> then) {
-  const std::optional<policy::KeySetUrl>& url = edition_->snapshot->settings.jwks_url;
-  if (key_fetcher_ && key_fetcher_->url() != url) key_fetcher_.reset();
-  if (!url) return then();
-  if (!key_fetcher_) key_fetcher_.emplace(commons_, *url);
-  key_fetcher_->supply(edition_->snapshot->jwt, std::move(then));
 }
 
 void Gateway::make_edition(const std::shared_ptr<policy::Snapshot>& snapshot) {

@@ -19,8 +19,8 @@ namespace penstock::app {
 // runs the health checks and serves no request.
 class Gateway {
  public:
-  // Starts serving: at once, or when `jwks_url` has answered. Throws std::runtime_error with a line
-  // for the user.
+  // Starts serving: at once, or when each `jwks_url` has answered. Throws std::runtime_error with a
+  // line for the user.
   Gateway(net::Loop& loop, const std::shared_ptr<policy::Snapshot>& snapshot,
           admin::Server::Reload reload);
   ~Gateway();
@@ -47,7 +47,6 @@ class Gateway {
   void make_edition(const std::shared_ptr<policy::Snapshot>& snapshot);
   void follow_targets();
   void report_what_needs_restart(const policy::Settings& settings) const;
-  void once_keys_are_in(std::function<void()> then);
   void start_workers();
   void free_old_snapshots();
   void drain();
@@ -73,7 +72,7 @@ class Gateway {
 
   upstream::Commons commons_{loop_};
   std::list<upstream::HealthCheck> health_checks_;
-  std::optional<KeyFetcher> key_fetcher_;
+  KeyFetchers key_fetchers_{commons_};
 
   std::vector<std::unique_ptr<Worker>> workers_;
   std::optional<FrontDoor> front_door_;

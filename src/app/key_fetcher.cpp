@@ -1,5 +1,8 @@
 #include "app/key_fetcher.hpp"
 
+#include <algorithm>
+
+#include "app/redirect.hpp"
 #include "base/log.hpp"
 #include "policy/key_set.hpp"
 
@@ -8,57 +11,136 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// For a whole fetch, with its redirects.
 constexpr Duration timeout = 5s;
-// How soon a key that has been withdrawn stops working.
-constexpr Duration refresh_interval = 5min;
-// After a failure, or for a token with a new key. Anyone can invent key ids, hence a floor.
-constexpr Duration shortest_interval = 5s;
+constexpr std::size_t most_redirects = 5;
+// How soon a key that has been withdrawn stops working, unless the issuer asks for sooner.
+constexpr std::chrono::seconds longest_interval = 1min;
+// After a failure, or for a token with a new key. Anyone can invent tokens, hence a floor.
+constexpr std::chrono::seconds shortest_interval = 5s;
 constexpr Duration poll_interval = 100ms;
+
+Duration refresh_interval_in(const http::Fields& fields) {
+  for (std::string_view list = fields.find("Cache-Control").value_or(""); !list.empty();) {
+    std::string_view directive = trim(take_until(list, ','));
+    if (!equals_ignoring_case(take_until(directive, '='), "max-age")) continue;
+    if (const auto seconds = parse_number<std::uint32_t>(directive)) {
+      return std::clamp(std::chrono::seconds(*seconds), shortest_interval, longest_interval);
+    }
+  }
+  return longest_interval;
+}
 
 }  // namespace
 
 KeyFetcher::KeyFetcher(upstream::Commons& commons, policy::KeySetUrl url)
-    : loop_(commons.loop),
+    : commons_(commons),
       url_(std::move(url)),
-      fetch_(commons, url_.upstream, url_.upstream.servers.front(), url_.target,
-             [this](const upstream::Fetch::Result& result) { on_result(result); }),
-      next_check_(loop_, [this] { check(); }) {
-  fetch_.start(timeout);
+      next_check_(commons.loop, [this] { check(); }),
+      refresh_interval_(longest_interval) {
+  start_fetch();
 }
 
 void KeyFetcher::supply(const std::shared_ptr<policy::JwtVerifier>& verifier,
                         std::function<void()> on_ready) {
   verifier_ = verifier;
-  verifier_->set_keys(keys_);
+  verifier_->set_keys(url_, keys_);
   if (last_try_) return on_ready();
   on_ready_ = std::move(on_ready);
 }
 
 void KeyFetcher::check() {
-  const Duration age = loop_.now().steady - *last_try_;
-  if (age >= refresh_interval ||
-      (age >= shortest_interval && (verifier_->take_unknown_key_sighting() || is_failing_))) {
-    return fetch_.start(timeout);
+  const Duration age = commons_.loop.now().steady - *last_try_;
+  if (age >= refresh_interval_ ||
+      (age >= shortest_interval && (verifier_->take_sign_of_new_keys(url_) || is_failing_))) {
+    return start_fetch();
   }
   next_check_.set(poll_interval);
 }
 
+void KeyFetcher::start_fetch() {
+  request_.reset();
+  urls_asked_.assign({url_});
+  commons_.loop.defer(ask_next_url_);
+}
+
+void KeyFetcher::ask_next_url() {
+  const SteadyTime now = commons_.loop.now().steady;
+  if (urls_asked_.size() == 1) give_up_at_ = now + timeout;
+  const auto& [upstream, target] = urls_asked_.back();
+  request_.emplace(commons_, upstream, upstream.servers.front(), target,
+                   [this](const upstream::Fetch::Result& result) { on_result(result); });
+  request_->start(give_up_at_ - now);
+}
+
 void KeyFetcher::on_result(const upstream::Fetch::Result& result) {
-  std::vector<policy::JwtKey> keys;
-  if (result.error.empty()) keys = policy::read_key_set(result.body);
-  if (!keys.empty() && (keys != keys_ || is_failing_)) {
-    log::info("jwks_url: using {} keys from {}", keys.size(), url_.upstream.name);
+  if (!result.error.empty()) return fail(result.error);
+  if (is_redirect(result.status)) return on_redirect();
+  const auto keys = result.status < 300 ? policy::read_key_set(result.body) : std::nullopt;
+  if (!keys) return fail("its answer is no set of keys");
+  refresh_interval_ = refresh_interval_in(request_->reply_fields());
+  adopt(*keys);
+}
+
+void KeyFetcher::on_redirect() {
+  if (urls_asked_.size() > most_redirects) return fail("it redirects more than five times");
+  auto next =
+      follow_redirect(urls_asked_.back(), request_->reply_fields().find("Location").value_or(""));
+  if (!next) return fail(next.error());
+  urls_asked_.push_back(*std::move(next));
+  commons_.loop.defer(ask_next_url_);
+}
+
+// An empty set counts too: it is how an issuer withdraws its last key.
+void KeyFetcher::adopt(const std::vector<policy::JwtKey>& keys) {
+  const bool has_changed = keys != keys_;
+  if (has_changed) {
     keys_ = keys;
-    verifier_->set_keys(keys_);
-  } else if (keys.empty() && !is_failing_) {
-    log::warn("jwks_url: {}: {}; {}", url_.upstream.name,
-              result.error.empty() ? "its answer holds no signing key" : result.error,
-              keys_.empty() ? "no token verifies until this is mended" : "keeping the keys known");
+    verifier_->set_keys(url_, keys_);
+    is_failing_ = false;
   }
-  is_failing_ = keys.empty();
-  last_try_ = loop_.now().steady;
+  if (keys.empty()) return fail("it publishes no signing key");
+  if (std::exchange(is_failing_, false) || has_changed) {
+    log::info("jwks_url: using {} keys from {}", keys.size(), url_.upstream.name);
+  }
+  end_fetch();
+}
+
+void KeyFetcher::fail(std::string_view reason) {
+  if (!std::exchange(is_failing_, true)) {
+    log::warn("jwks_url: {}: {}; {}", urls_asked_.back().upstream.name, reason,
+              keys_.empty() ? "none of its tokens verifies until this is mended"
+                            : "keeping the keys known");
+  }
+  end_fetch();
+}
+
+void KeyFetcher::end_fetch() {
+  last_try_ = commons_.loop.now().steady;
   next_check_.set(poll_interval);
   if (on_ready_) std::exchange(on_ready_, nullptr)();
+}
+
+void KeyFetchers::supply(const std::shared_ptr<policy::JwtVerifier>& verifier,
+                         std::function<void()> on_ready) {
+  if (!verifier) {
+    fetchers_.clear();
+    return on_ready();
+  }
+  fetchers_.remove_if([&](const KeyFetcher& fetcher) {
+    return !std::ranges::contains(verifier->issuers, fetcher.url(), &policy::JwtIssuer::jwks_url);
+  });
+  for (const policy::JwtIssuer& issuer : verifier->issuers) {
+    if (issuer.jwks_url && !std::ranges::contains(fetchers_, *issuer.jwks_url, &KeyFetcher::url)) {
+      fetchers_.emplace_back(commons_, *issuer.jwks_url);
+    }
+  }
+  if (fetchers_.empty()) return on_ready();
+  const auto count_down = [left = std::make_shared<std::size_t>(fetchers_.size()),
+                           on_ready = std::move(on_ready)] {
+    if (--*left == 0) on_ready();
+  };
+  for (KeyFetcher& fetcher : fetchers_) fetcher.supply(verifier, count_down);
 }
 
 }  // namespace penstock::app

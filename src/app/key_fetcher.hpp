@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <memory>
 #include <vector>
 
@@ -22,17 +23,43 @@ class KeyFetcher {
 
  private:
   void check();
+  void start_fetch();
+  void ask_next_url();
   void on_result(const upstream::Fetch::Result& result);
+  void on_redirect();
+  void adopt(const std::vector<policy::JwtKey>& keys);
+  void fail(std::string_view reason);
+  void end_fetch();
 
-  net::Loop& loop_;
+  upstream::Commons& commons_;
   const policy::KeySetUrl url_;
-  upstream::Fetch fetch_;
   net::Deadline next_check_;
   std::shared_ptr<policy::JwtVerifier> verifier_;
   std::function<void()> on_ready_;
   std::vector<policy::JwtKey> keys_;
   std::optional<SteadyTime> last_try_;
+  Duration refresh_interval_;
   bool is_failing_ = false;
+
+  // The URLs of the latest fetch, redirects included, and the request to the last of them.
+  std::list<policy::KeySetUrl> urls_asked_;
+  std::optional<upstream::Fetch> request_;
+  SteadyTime give_up_at_;
+  // A task, since a request cannot be replaced while it reports.
+  net::Task ask_next_url_ = net::Task::of<&KeyFetcher::ask_next_url>(this);
+};
+
+// One fetcher for each `jwks_url` of the config. A reload keeps those whose URL stays.
+class KeyFetchers {
+ public:
+  explicit KeyFetchers(upstream::Commons& commons) : commons_(commons) {}
+
+  // As for one fetcher; the verifier may be null. A later call replaces one that is still waiting.
+  void supply(const std::shared_ptr<policy::JwtVerifier>& verifier, std::function<void()> on_ready);
+
+ private:
+  upstream::Commons& commons_;
+  std::list<KeyFetcher> fetchers_;
 };
 
 }  // namespace penstock::app

@@ -7,7 +7,6 @@
 #include "base/text.hpp"
 #include "config/common.hpp"
 #include "config/rates.hpp"
-#include "config/upstreams.hpp"
 #include "policy/jwt.hpp"
 
 namespace penstock::config {
@@ -24,65 +23,18 @@ std::optional<Source> read_value_source(Value value, policy::Snapshot& snapshot)
   return source;
 }
 
-std::vector<policy::JwtKey> read_public_keys(Value value) {
-  const auto text = value.text();
-  if (!text) return {};
-  const auto pem = text->contains("-----BEGIN") ? text : value.file();
-  if (!pem) return {};
-  std::vector<policy::JwtKey> keys = policy::JwtKey::from_pem(*pem);
-  if (keys.empty())
-    value.error("expected a public key or a certificate, RSA, EC or Ed25519, in PEM");
-  return keys;
-}
-
 }  // namespace
 
-void read_jwt(Value value, policy::Snapshot& snapshot) {
-  if (!value) return;
-  const Map map = value.map({"secret", "public_key", "jwks_url", "issuer", "audience", "from"});
-  snapshot.jwt = std::make_shared<policy::JwtVerifier>();
-
-  std::vector<policy::JwtKey> keys;
-  if (map["jwks_url"]) {
-    snapshot.settings.jwks_url = read_key_set_url(map["jwks_url"]);
-    for (const auto* key : {"secret", "public_key"})
-      map.forbid(key, R"(cannot stand beside "jwks_url")");
-  } else if (map && !map["secret"] && !map["public_key"]) {
-    value.error(R"("jwt" needs a "secret", a "public_key" or a "jwks_url")");
-  }
-  for (const Value item : map["secret"].items()) {
-    const auto secret = item.text();
-    if (!secret) continue;
-    if (secret->contains("-----BEGIN")) {
-      item.error(R"(this is a PEM key; give it as "public_key")");
-    }
-    keys.push_back({policy::JwtKey::Kind::secret, *secret});
-  }
-  for (const Value item : map["public_key"].items()) {
-    std::ranges::move(read_public_keys(item), std::back_inserter(keys));
-  }
-  snapshot.jwt->set_keys(std::move(keys));
-
-  map["issuer"].text().into(snapshot.jwt->issuer);
-  for (const Value item : map["audience"].items()) {
-    if (const auto audience = item.text()) snapshot.jwt->audiences.push_back(*audience);
-  }
-  if (const auto from = read_source(map["from"], snapshot)) {
-    using enum Source::Kind;
-    if (from->kind != header && from->kind != cookie && from->kind != query) {
-      map["from"].expected("header:NAME, cookie:NAME or query:NAME");
-    }
-    snapshot.jwt_from = *from;
-  }
-}
-
 ClientReader::ClientReader(Value value, policy::Snapshot& snapshot, Findings& findings)
-    : clients_(snapshot.clients) {
+    : clients_(snapshot.clients), jwt_(snapshot.jwt.get()) {
   const Map map = value.map({"key", "list", "file", "unknown", "plan_from"});
   for (const Value item : map.require("key").items()) {
     clients_.key.push_back(read_value_source(item, snapshot).value_or(Source{}));
   }
   clients_.plan_from = read_value_source(map["plan_from"], snapshot);
+  if (jwt_ != nullptr && clients_.plan_from && clients_.plan_from->kind == Source::Kind::jwt) {
+    jwt_->plan_claim = clients_.plan_from->name;
+  }
   map["unknown"].choice({"anonymous", "reject"}).into(clients_.reject_unknown);
 
   for (const Value item : map["list"].items()) read_client(item);
@@ -145,12 +97,25 @@ void ClientReader::read_key(Value value, const policy::Client& client) {
       value.error(fmt::format("this key already belongs to \"{}\"", holder->name));
   };
   if (is_hashed) return check_holder(clients_.add_hashed_key(client, key));
+  check_issuer_prefix(value, key);
   // In the spelling that each source would give it.
   std::string plain;
   for (const Source& source : clients_.key) {
     policy::spell_plainly(source, key, plain);
     check_holder(clients_.add_key(client, source, plain));
   }
+}
+
+// Without its issuer's prefix, the client would never be recognised, and would lose its plan.
+void ClientReader::check_issuer_prefix(Value value, std::string_view key) const {
+  const auto is_claim = [](const Source& source) { return source.kind == Source::Kind::jwt; };
+  const auto fits = [&](const policy::JwtIssuer& issuer) { return key.starts_with(issuer.prefix); };
+  if (jwt_ == nullptr || jwt_->issuers.empty() || !std::ranges::all_of(clients_.key, is_claim) ||
+      std::ranges::any_of(jwt_->issuers, fits)) {
+    return;
+  }
+  value.error(fmt::format(R"(a key from a token begins with its issuer's prefix, such as "{}")",
+                          jwt_->issuers.front().prefix));
 }
 
 void ClientReader::complete(LimitReader& limits) {

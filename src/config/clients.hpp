@@ -9,9 +9,6 @@
 
 namespace penstock::config {
 
-// Reads `jwt`.
-void read_jwt(Value value, policy::Snapshot& snapshot);
-
 // Reads `clients` in two steps, since routes name clients and clients name limits.
 class ClientReader {
  public:
@@ -22,8 +19,11 @@ class ClientReader {
  private:
   void read_client(Value value);
   void read_key(Value value, const policy::Client& client);
+  void check_issuer_prefix(Value value, std::string_view key) const;
 
   policy::Clients& clients_;
+  // Null if the config has no `jwt`.
+  policy::JwtVerifier* jwt_;
   std::unique_ptr<Document> file_;
   std::vector<std::pair<policy::Client*, Value>> own_rates_;
   Plans plans_;

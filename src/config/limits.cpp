@@ -198,9 +198,6 @@ void LimitReader::read_keys(const Map& map, Limit& limit) {
   // The order in which they are written must not decide which counters they mean.
   std::ranges::sort(limit.per, {}, &Source::text);
 
-  if (snapshot_.clients.reject_unknown && limit.per_text() == "client") {
-    limit.missing = policy::Missing::reject;
-  }
   map["missing"].choice({"ip", "shared", "skip", "reject"}).into(limit.missing);
   if (!is_per_caller) map.forbid("missing", "needs a \"per\" that reads a key from the request");
   if (const auto most = map["max_keys"].number(1, 1'000'000'000)) limit.max_keys = *most;
@@ -273,6 +270,8 @@ void LimitReader::read_route_limits(const Map& map, policy::Route& route) {
   }
   name_after_route(unnamed, route);
   add_always(map["except"], route);
+  if (!route.is_public) return;
+  for (const policy::LimitUse& use : route.limits) on_public_routes_.insert(use.limit);
 }
 
 // Adding a dry run must change nothing for the limits beside it, not even their names.
@@ -339,8 +338,16 @@ void LimitReader::complete(const Plans& plans, const std::vector<Billing>& billi
     }
     // No request meets it, but its usage can be asked for, and that takes some window.
     if (limits_nobody(limit)) limit.shape.period = std::chrono::seconds(1);
+    // So that `check` and `explain` say what becomes of a stranger.
+    if (!meets_strangers(limit) && limit.per_text() == "client") {
+      limit.missing = policy::Missing::reject;
+    }
     if (!definition.covers_every_plan) check_plans(definition, plans);
   }
+}
+
+bool LimitReader::meets_strangers(const Limit& limit) const {
+  return !snapshot_.clients.reject_unknown || on_public_routes_.contains(&limit);
 }
 
 void LimitReader::check_plans(const Definition& definition, const Plans& plans) const {
@@ -348,11 +355,11 @@ void LimitReader::check_plans(const Definition& definition, const Plans& plans) 
   if (snapshot_.clients.key.empty()) {
     return definition.value.error("rates by plan need a top-level \"clients\"");
   }
-  const bool counts_no_strangers =
+  const bool leaves_strangers_out =
       limit.is_per(Source::Kind::client) &&
-      (snapshot_.clients.reject_unknown || limit.missing == policy::Missing::reject ||
-       limit.missing == policy::Missing::skip);
-  if (!counts_no_strangers && !limit.plans.contains(policy::anonymous_plan)) {
+      (limit.missing == policy::Missing::reject || limit.missing == policy::Missing::skip);
+  if (meets_strangers(limit) && !leaves_strangers_out &&
+      !limit.plans.contains(policy::anonymous_plan)) {
     definition.value.error(
         R"(callers without a known key have no rate here; add "anonymous" or "default")");
   }

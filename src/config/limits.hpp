@@ -4,6 +4,7 @@
 #include <string>
 #include <tuple>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "config/value.hpp"
@@ -53,6 +54,7 @@ class LimitReader {
   void enter(const Definition& definition, const std::string& name, const std::string& owner);
   void name_after_route(const std::vector<Definition>& unnamed, const policy::Route& route);
   std::optional<policy::LimitUse> read_use(Value value);
+  bool meets_strangers(const policy::Limit& limit) const;
   void check_plans(const Definition& definition, const Plans& plans) const;
   void add_always(Value except, policy::Route& route);
   std::shared_ptr<const limit::Calendar> calendar(limit::Calendar::Unit unit,
@@ -62,6 +64,7 @@ class LimitReader {
   std::map<std::string, Definition> by_name_;
   std::map<std::string, const policy::Limit*> shared_;
   std::unordered_map<std::string, Value> identities_;
+  std::unordered_set<const policy::Limit*> on_public_routes_;
   std::vector<std::pair<policy::LimitUse, Value>> always_;
   std::map<std::tuple<limit::Calendar::Unit, std::string, int>,
            std::shared_ptr<const limit::Calendar>>

@@ -9,6 +9,7 @@
 #include "config/clients.hpp"
 #include "config/common.hpp"
 #include "config/document.hpp"
+#include "config/jwt.hpp"
 #include "config/listeners.hpp"
 #include "config/routes.hpp"
 #include "config/store.hpp"

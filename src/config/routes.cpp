@@ -63,6 +63,14 @@ std::vector<Route::Header> read_request_headers(Value value) {
   return headers;
 }
 
+bool read_public(Value value, const policy::Clients& clients) {
+  const auto is_public = value.flag();
+  if (is_public && !*is_public && !clients.reject_unknown) {
+    value.error(R"(this keeps nobody out unless "clients" has "unknown: reject")");
+  }
+  return is_public.value_or(false) && clients.reject_unknown;
+}
+
 void read_exempt(Value value, const policy::Clients& clients, Route& route) {
   for (const Value item : value.items()) {
     const auto text = item.text();
@@ -197,8 +205,8 @@ void read_routes(Value value, DefaultUpstream fallback, UpstreamReader& upstream
   std::vector<Map> maps;
   for (const Value item : value.items()) {
     const Map map = item.map({"name", "path", "exact", "host", "methods", "upstream",
-                              "strip_prefix", "limit", "limits", "except", "exempt", "max_body",
-                              "request_headers", "timeouts", "refusal"});
+                              "strip_prefix", "limit", "limits", "except", "exempt", "public",
+                              "max_body", "request_headers", "timeouts", "refusal"});
     if (!map) continue;
     add_route(map, maps, snapshot);
     if (!map["upstream"] && !fallback.exists) {
@@ -224,6 +232,7 @@ void read_routes(Value value, DefaultUpstream fallback, UpstreamReader& upstream
     if (!map["max_body"].is_off()) map["max_body"].size().into(route.max_body);
     route.stripped_segments = read_stripped_segments(map["strip_prefix"], route.match);
     route.request_headers = read_request_headers(map["request_headers"]);
+    route.is_public = read_public(map["public"], snapshot.clients);
     read_exempt(map["exempt"], snapshot.clients, route);
     limits.read_route_limits(map, route);
   }

@@ -78,12 +78,12 @@ policy::UpstreamTls read_client_tls(Value value, std::shared_ptr<const tls::Clie
   return tls;
 }
 
-std::optional<policy::KeySetUrl> read_key_set_url(Value value) {
+std::optional<policy::KeySetUrl> read_key_set_url(
+    Value value, std::shared_ptr<const tls::ClientContext>& usual) {
   const Map map = value.is_map() ? value.map({"url", "tls"}) : Map();
   const auto url = read_url(map ? map.require("url") : value);
   if (!url) return std::nullopt;
   policy::KeySetUrl result{{url->server.url, {url->server}}, url->target};
-  std::shared_ptr<const tls::ClientContext> usual;
   read_tls(map["tls"], result.upstream, usual);
   return result;
 }

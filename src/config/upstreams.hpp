@@ -14,7 +14,8 @@ namespace penstock::config {
 policy::UpstreamTls read_client_tls(Value value, std::shared_ptr<const tls::ClientContext>& usual);
 
 // Reads a URL, or `{url, tls}`.
-std::optional<policy::KeySetUrl> read_key_set_url(Value value);
+std::optional<policy::KeySetUrl> read_key_set_url(Value value,
+                                                  std::shared_ptr<const tls::ClientContext>& usual);
 
 // Gathers the upstreams that a config names or spells out, each once.
 class UpstreamReader {

@@ -19,20 +19,6 @@ std::optional<Scheme> parse_scheme(std::string_view name) {
   return std::nullopt;
 }
 
-std::optional<Url> parse_network_url(const std::string& scheme_name, std::string_view rest) {
-  const auto scheme = parse_scheme(scheme_name);
-  if (!scheme || !rest.starts_with("//")) return std::nullopt;
-  rest.remove_prefix(2);
-  const std::string authority = to_lower(rest.substr(0, rest.find_first_of("/?#")));
-  rest.remove_prefix(authority.size());
-  const std::string target = (rest.starts_with('/') ? "" : "/") + std::string(rest);
-  auto server = parse_authority(authority, scheme == Scheme::https ? 443 : 80);
-  if (!server || !is_target(target)) return std::nullopt;
-  server->scheme = *scheme;
-  server->url = scheme_name + "://" + authority;
-  return Url{*server, target};
-}
-
 std::optional<Url> read_unix_url(Value value, std::string_view rest) {
   if (rest.starts_with("//")) rest.remove_prefix(2);
   const std::string path = value.resolve(std::string(rest));
@@ -58,13 +44,28 @@ std::optional<policy::Server> parse_authority(std::string_view text, std::uint16
   return policy::Server{.host = host, .port = *port, .authority = authority};
 }
 
+std::optional<Url> parse_url(std::string_view text) {
+  std::string_view rest = text;
+  const std::string scheme_name = to_lower(take_until(rest, ':'));
+  const auto scheme = parse_scheme(scheme_name);
+  if (!scheme || !rest.starts_with("//")) return std::nullopt;
+  rest.remove_prefix(2);
+  const std::string authority = to_lower(rest.substr(0, rest.find_first_of("/?#")));
+  rest.remove_prefix(authority.size());
+  const std::string target = (rest.starts_with('/') ? "" : "/") + std::string(rest);
+  auto server = parse_authority(authority, scheme == Scheme::https ? 443 : 80);
+  if (!server || !is_target(target)) return std::nullopt;
+  server->scheme = *scheme;
+  server->url = scheme_name + "://" + authority;
+  return Url{*server, target};
+}
+
 std::optional<Url> read_url(Value value) {
   const auto text = value.text();
   if (!text) return std::nullopt;
   std::string_view rest = trim(*text);
-  const std::string scheme = to_lower(take_until(rest, ':'));
-  if (scheme == "unix") return read_unix_url(value, rest);
-  if (auto url = parse_network_url(scheme, rest)) return url;
+  if (auto url = parse_url(rest)) return url;
+  if (equals_ignoring_case(take_until(rest, ':'), "unix")) return read_unix_url(value, rest);
   if (text->contains('@')) {
     value.error("a URL takes no credentials here; an upstream's go in request_headers");
   } else {

@@ -17,6 +17,9 @@ struct Url {
 // Takes http://, https://, h2c:// and unix:PATH.
 std::optional<Url> read_url(Value value);
 
+// The same without unix:, for a URL that is not in the config.
+std::optional<Url> parse_url(std::string_view text);
+
 // Takes HOST or HOST:PORT.
 std::optional<policy::Server> parse_authority(std::string_view text, std::uint16_t usual_port);
 

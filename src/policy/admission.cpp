@@ -1,5 +1,7 @@
 #include "policy/admission.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <random>
 
@@ -94,6 +96,8 @@ Step Admission::choose_limits(std::optional<std::string_view> body, Instant now)
   route_ = selector.begin({snapshot_, head_, peer_, body, now.wall},
                           asked_method.value_or(head_->method));
   has_dot_segments_ = selector.has_dot_segments();
+  // The reply to TRACE shows the caller what the upstream got.
+  withholds_headers_ = equals_ignoring_case(head_->method, "TRACE");
 
   if (selector.asks_for_usage()) {
     route_ = nullptr;
@@ -104,6 +108,7 @@ Step Admission::choose_limits(std::optional<std::string_view> body, Instant now)
   } else if (route_->max_body && head_->content_length > route_->max_body) {
     return reply(Outcome::too_large);
   } else if (is_preflight_) {
+    withholds_headers_ = selector.needs_key(*route_);
     selector.select_courtesy(route_, selection);
   } else {
     selector.select_limits(*route_, selection);
@@ -161,21 +166,20 @@ Step Admission::decide(Instant now) {
 
 // The built-in limit has admitted the call, and the caller's own limits take its place.
 Step Admission::read_usage(Instant now) {
-  static const Source client_key{Source::Kind::client};
   Selection selection{charges_, petition_.claims};
   selection.clear();
   Selector& selector = gate_.workspace_->selector;
   selector.begin({snapshot_, head_, peer_, "", now.wall}, head_->method);
   selector.select_for_usage(selection);
-  const Caller::Identity& identity = selector.caller().identity();
-  faulty_source_ = selector.caller().ambiguous_source();
+  Caller& caller = selector.caller();
+  client_ = caller.identity().client;
+  plan_ = fmt::to_string(fmt::join(caller.plans(), ", "));
+  faulty_source_ = caller.ambiguous_source();
   if (faulty_source_ != nullptr) return reply(Outcome::ambiguous_key);
-  if (!identity.is_known() && snapshot_->clients.reject_unknown) {
-    faulty_source_ = &client_key;
+  if (!caller.identity().is_known() && snapshot_->rejects_unknown(nullptr)) {
+    faulty_source_ = selector.rejected_source();
     return reply(Outcome::missing_key);
   }
-  client_ = identity.client;
-  plan_ = identity.plan;
   petition_.purpose = limit::Purpose::read;
   return decide(now);
 }

@@ -107,6 +107,8 @@ class Admission {
   const Route* route() const { return route_; }
   bool peer_is_trusted() const { return peer_is_trusted_; }
   bool is_preflight() const { return is_preflight_; }
+  // Whether the upstream is not to get the route's `request_headers`, which may hold a secret.
+  bool withholds_headers() const { return withholds_headers_; }
   // These two are worked out only when there is an access log. Null for a caller that is not
   // listed.
   const Client* client() const { return client_; }
@@ -143,6 +145,7 @@ class Admission {
   bool peer_is_trusted_ = false;
   bool has_dot_segments_ = false;
   bool is_preflight_ = false;
+  bool withholds_headers_ = false;
 
   Stage stage_ = Stage::finished;
   Outcome outcome_ = Outcome::undecided;

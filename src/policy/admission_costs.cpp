@@ -17,7 +17,8 @@ void Admission::rewrite(http::RequestHead& head) {
   }
   for (const auto& [name, value] : route_->request_headers) {
     head.fields.remove(name);
-    if (!value.empty()) head.fields.add(name, value);
+    const bool is_withheld = withholds_headers_ && !equals_ignoring_case(name, "Host");
+    if (!value.empty() && !is_withheld) head.fields.add(name, value);
   }
   const auto reads_json = [](const Charge& charge) {
     return !charge.terms->cost.json_fields.empty();

@@ -54,9 +54,14 @@ class GlobTest final : public ValueSink {
 
 }  // namespace
 
+std::string_view PathReading::capture(std::string_view name) const {
+  const auto position = route == nullptr ? std::nullopt : route->match.capture(name);
+  return position ? segments[*position] : std::string_view();
+}
+
 void Caller::begin(const Request& request) {
   request_ = request;
-  route_ = nullptr;
+  follow({});
   address_.reset();
   needs_body_ = false;
   forget_ambiguity();
@@ -69,9 +74,13 @@ void Caller::forget_ambiguity() {
   claims_.reset();
 }
 
-void Caller::follow(const Route* route, std::span<const std::string_view> segments) {
-  route_ = route;
-  segments_ = segments;
+void Caller::follow(const PathReading& reading) {
+  own_reading_ = reading;
+  switch_to(reading);
+}
+
+void Caller::switch_to(const PathReading& reading) {
+  reading_ = reading;
   is_identified_ = false;
 }
 
@@ -86,34 +95,40 @@ const Caller::Identity& Caller::identity() {
 }
 
 void Caller::identify() {
-  const Clients& clients = request_.snapshot->clients;
   identity_.client = nullptr;
   identity_.subject.clear();
-  for (const Source& source : clients.key) {
-    const std::string_view key = value(source);
-    if (key.empty()) continue;
-    identity_.client = clients.with_key(source, key);
-    if (identity_.client == nullptr && source.kind == Kind::jwt) identity_.subject = key;
-    if (identity_.is_known()) break;
+  for (const Source& source : request_.snapshot->clients.key) {
+    if (recognise(source, value(source))) return;
+    // A client whose key is lost in another reading of the path is no stranger for that.
+    if (source.kind == Kind::path && recognise(source, own_reading_.capture(source.name))) return;
   }
+}
 
-  std::string& plan = identity_.plan;
-  plan = identity_.is_known() ? "" : anonymous_plan;
-  if (identity_.client != nullptr) plan = identity_.client->plan;
-  if (plan.empty() && clients.plan_from) {
-    plan = value(*clients.plan_from);
-    for (char& letter : plan) letter = to_lower(letter);
+bool Caller::recognise(const Source& source, std::string_view key) {
+  if (key.empty()) return false;
+  identity_.client = request_.snapshot->clients.with_key(source, key);
+  if (identity_.client == nullptr && source.kind == Kind::jwt) identity_.subject = key;
+  return identity_.is_known();
+}
+
+std::span<const std::string> Caller::plans() {
+  const Client* const client = identity().client;
+  if (client != nullptr && !client->plan.empty()) return {&client->plan, 1};
+  const std::optional<Source>& source = request_.snapshot->clients.plan_from;
+  plan_ = identity_.is_known() ? "" : anonymous_plan;
+  if (plan_.empty() && source && source->kind == Kind::jwt) {
+    if (claims() != nullptr && !claims()->plans.empty()) return claims()->plans;
+  } else if (plan_.empty() && source) {
+    plan_ = to_lower(value(*source));
   }
-  if (plan.empty()) plan = default_plan;
+  if (plan_.empty()) plan_ = default_plan;
+  return {&plan_, 1};
 }
 
 std::string_view Caller::value(const Source& source) {
   if (source.kind == Kind::jwt) return claim(source);
   if (source.kind == Kind::ip) return value_ = address().to_string();
-  if (source.kind == Kind::path) {
-    const auto position = route_ == nullptr ? std::nullopt : route_->match.capture(source.name);
-    return position ? segments_[*position] : std::string_view();
-  }
+  if (source.kind == Kind::path) return reading_.capture(source.name);
   SoleValue sole(source, value_);
   find_values(source, sole);
   if (sole.is_ambiguous()) ambiguous_source_ = &source;
@@ -138,15 +153,19 @@ void Caller::find_values(const Source& source, ValueSink& sink) {
                   source.name, sink);
 }
 
-std::string_view Caller::claim(const Source& source) {
-  const JwtVerifier& verifier = *request_.snapshot->jwt;
+const JwtClaims* Caller::claims() {
   if (!claims_) {
-    const std::string_view token = value(request_.snapshot->jwt_from);
-    claims_ = token.empty() ? nullptr : tokens_.claims_of(verifier, token, request_.time);
+    const Snapshot& snapshot = *request_.snapshot;
+    const std::string_view token = value(snapshot.jwt_from);
+    claims_ = token.empty() ? nullptr : tokens_.claims_of(*snapshot.jwt, token, request_.time);
   }
-  if (*claims_ == nullptr) return {};
-  const auto position = std::ranges::find(verifier.claim_names, source.name);
-  return (*claims_)->values[position - verifier.claim_names.begin()];
+  return *claims_;
+}
+
+std::string_view Caller::claim(const Source& source) {
+  if (claims() == nullptr) return {};
+  const std::vector<std::string>& names = request_.snapshot->jwt->claim_names;
+  return claims()->values[std::ranges::find(names, source.name) - names.begin()];
 }
 
 bool Caller::is_exempt(const Route& route) {

@@ -20,6 +20,16 @@ struct Request {
   WallTime time;
 };
 
+// One way to read a request's path, and the route that takes it when it is read so.
+struct PathReading {
+  // Null if none does.
+  const Route* route = nullptr;
+  std::span<const std::string_view> segments;
+
+  // The segment that `{name}` captures; empty if the route has no such capture.
+  std::string_view capture(std::string_view name) const;
+};
+
 // Answers questions about who sent a request, working out only what is asked. Made to be reused.
 class Caller {
  public:
@@ -28,17 +38,24 @@ class Caller {
     const Client* client = nullptr;
     // What a verified token calls a caller that is not listed.
     std::string subject;
-    std::string plan;
 
     bool is_known() const { return client != nullptr || !subject.empty(); }
   };
 
   void begin(const Request& request);
-  // Sets what `path:` sources read. The segments must stay in place.
-  void follow(const Route* route, std::span<const std::string_view> segments);
+  // Sets what `path:` sources read. The segments must stay in place until the next begin().
+  void follow(const PathReading& reading);
+  // Has them read another way for the length of one call, so that nothing is left pointing at it.
+  void while_reading(const PathReading& other, const auto& action) {
+    switch_to(other);
+    action();
+    switch_to(own_reading_);
+  }
 
   const IpAddress& address();
   const Identity& identity();
+  // In lower case: one, unless a token lists several. Holds until the next call.
+  std::span<const std::string> plans();
   // Empty when the request has none. Holds until the next call of any function here.
   std::string_view value(const Source& source);
   bool meets(const Condition& condition);
@@ -54,12 +71,16 @@ class Caller {
 
  private:
   void find_values(const Source& source, ValueSink& sink);
+  // Null unless the request has a good token.
+  const JwtClaims* claims();
   std::string_view claim(const Source& source);
+  void switch_to(const PathReading& reading);
   void identify();
+  bool recognise(const Source& source, std::string_view key);
 
   Request request_;
-  const Route* route_ = nullptr;
-  std::span<const std::string_view> segments_;
+  PathReading own_reading_;
+  PathReading reading_;
 
   std::optional<IpAddress> address_;
   bool is_identified_ = false;
@@ -69,6 +90,7 @@ class Caller {
   bool is_body_unreadable_ = false;
   bool needs_body_ = false;
 
+  std::string plan_;
   std::string value_;
   ValueFinder finder_;
   JwtCache tokens_;

@@ -60,52 +60,97 @@ bool read_time(const json::value* claim, WallTime& time, Duration shift) {
   return true;
 }
 
-}  // namespace
-
-void JwtVerifier::set_keys(std::vector<JwtKey> keys) {
-  static std::atomic<std::uint64_t> last_version = 0;
-  const std::lock_guard lock(mutex_);
-  keys_ = std::make_shared<const std::vector<JwtKey>>(std::move(keys));
-  version_ = ++last_version;
+std::vector<std::string> plans_in(const json::value* claim) {
+  if (claim == nullptr) return {};
+  const std::span<const json::value> names =
+      claim->is_array() ? std::span<const json::value>(claim->get_array()) : std::span(claim, 1);
+  std::vector<std::string> plans;
+  for (const json::value& name : names) {
+    if (const std::string plan = text_of(&name); !plan.empty()) plans.push_back(to_lower(plan));
+  }
+  return plans;
 }
 
-std::optional<JwtClaims> JwtVerifier::verify(std::string_view token) const {
-  if (token.size() > max_token_size || std::ranges::count(token, '.') != 2) return std::nullopt;
-  std::string_view parts = token;
-  const json::object header = decode_part(take_until(parts, '.'));
-  const json::object payload = decode_part(take_until(parts, '.'));
+// Null if there is none, or if the token is for another audience.
+const JwtIssuer* find_issuer(const std::deque<JwtIssuer>& issuers, const json::object& payload) {
+  const std::string named = text_of(payload.if_contains("iss"));
+  const auto issuer = std::ranges::find_if(
+      issuers, [&](const JwtIssuer& one) { return !one.name || one.name == named; });
+  if (issuer == issuers.end()) return nullptr;
+  const bool is_for_us =
+      issuer->audiences.empty() || names_audience(payload.if_contains("aud"), issuer->audiences);
+  return is_for_us ? &*issuer : nullptr;
+}
 
-  JwtClaims claims;
-  if ((issuer && text_of(payload.if_contains("iss")) != *issuer) ||
-      (!audiences.empty() && !names_audience(payload.if_contains("aud"), audiences)) ||
-      !read_time(payload.if_contains("nbf"), claims.valid_from, -clock_leeway) ||
-      !read_time(payload.if_contains("exp"), claims.valid_until, {})) {
-    return std::nullopt;
-  }
-
+bool is_signed(std::string_view token, const json::object& header,
+               const std::vector<JwtKey>& keys) {
   const std::string algorithm = text_of(header.if_contains("alg"));
   const std::string key_id = text_of(header.if_contains("kid"));
-  const auto keys = [&] {
-    const std::lock_guard lock(mutex_);
-    return keys_;
-  }();
-  const std::string signature = decode_base64url(parts).value_or("");
+  const std::size_t last_dot = token.rfind('.');
+  const std::string signature = decode_base64url(token.substr(last_dot + 1)).value_or("");
   std::size_t guesses = 0;
-  const bool is_signed = std::ranges::any_of(*keys, [&](const JwtKey& key) {
+  return std::ranges::any_of(keys, [&](const JwtKey& key) {
     return key.suits(algorithm) &&
            (key.id.empty() || key.id == key_id ||
             (key_id.empty() && ++guesses <= most_keys_guessed)) &&
-           key.has_signed(token.substr(0, token.rfind('.')), algorithm, signature);
+           key.has_signed(token.substr(0, last_dot), algorithm, signature);
   });
-  if (!is_signed) {
-    if (key_id.empty() || std::ranges::count(*keys, key_id, &JwtKey::id) == 0)
-      saw_unknown_key_ = true;
-    return std::nullopt;
+}
+
+std::uint64_t new_version() {
+  static std::atomic<std::uint64_t> last = 0;
+  return ++last;
+}
+
+}  // namespace
+
+JwtVerifier::JwtVerifier() : version_(new_version()) {}
+
+void JwtVerifier::set_keys(const KeySetUrl& url, const std::vector<JwtKey>& keys) {
+  const auto shared = std::make_shared<const std::vector<JwtKey>>(keys);
+  const std::lock_guard lock(mutex_);
+  for (JwtIssuer& issuer : issuers) {
+    if (issuer.jwks_url == url) issuer.keys = shared;
   }
+  version_ = new_version();
+}
+
+bool JwtVerifier::take_sign_of_new_keys(const KeySetUrl& url) {
+  bool is_seen = false;
+  for (const JwtIssuer& issuer : issuers) {
+    if (issuer.jwks_url == url) is_seen |= issuer.may_have_new_keys.exchange(false);
+  }
+  return is_seen;
+}
+
+std::shared_ptr<const std::vector<JwtKey>> JwtVerifier::keys_of(const JwtIssuer& issuer) const {
+  const std::lock_guard lock(mutex_);
+  return issuer.keys;
+}
+
+JwtVerifier::Verdict JwtVerifier::verify(std::string_view token) const {
+  constexpr std::unexpected<const JwtIssuer*> refused(nullptr);
+  if (token.size() > max_token_size || std::ranges::count(token, '.') != 2) return refused;
+  std::string_view parts = token;
+  const json::object header = decode_part(take_until(parts, '.'));
+  const json::object payload = decode_part(take_until(parts, '.'));
+  // `crit` lists extensions that must be understood (RFC 7515, section 4.1.11), and none is.
+  if (header.contains("crit")) return refused;
+
+  JwtClaims claims;
+  const JwtIssuer* const issuer = find_issuer(issuers, payload);
+  if (issuer == nullptr ||
+      !read_time(payload.if_contains("nbf"), claims.valid_from, -clock_leeway) ||
+      !read_time(payload.if_contains("exp"), claims.valid_until, {})) {
+    return refused;
+  }
+  if (!is_signed(token, header, *keys_of(*issuer))) return std::unexpected(issuer);
 
   for (const std::string& name : claim_names) {
-    claims.values.push_back(text_of(find_claim(payload, name)));
+    const std::string value = text_of(find_claim(payload, name));
+    claims.values.push_back(value.empty() ? value : issuer->prefix + value);
   }
+  if (plan_claim) claims.plans = plans_in(find_claim(payload, *plan_claim));
   return claims;
 }
 
@@ -123,7 +168,9 @@ const JwtClaims* JwtCache::claims_of(const JwtVerifier& verifier, std::string_vi
     }
     known = tokens_.emplace(digest, verifier.verify(token)).first;
   }
-  const std::optional<JwtClaims>& claims = known->second;
+  const JwtVerifier::Verdict& claims = known->second;
+  // Each time that the token comes, since its key may be published only after the next fetch.
+  if (!claims && claims.error() != nullptr) claims.error()->may_have_new_keys = true;
   return claims && now >= claims->valid_from && now < claims->valid_until ? &*claims : nullptr;
 }
 

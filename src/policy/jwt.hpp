@@ -1,6 +1,8 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
+#include <expected>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -12,6 +14,7 @@
 #include "base/digest.hpp"
 #include "base/time.hpp"
 #include "policy/jwt_key.hpp"
+#include "policy/settings.hpp"
 
 namespace penstock::policy {
 
@@ -21,31 +24,55 @@ struct JwtClaims {
   WallTime valid_until = WallTime::max();
   // The claims that the config reads, as text, in the order of JwtVerifier::claim_names.
   std::vector<std::string> values;
+  // What JwtVerifier::plan_claim names or lists, in lower case.
+  std::vector<std::string> plans;
 };
 
-// Set up as the config loads; from then on only its keys change, from any thread.
+// One source of tokens, and the keys that it signs them with.
+struct JwtIssuer {
+  // What `iss` must be; absent for anything.
+  std::optional<std::string> name;
+  // A token must name one of them, if there are any.
+  std::vector<std::string> audiences;
+  // Goes before each claim that is read as a key: two issuers may each have a user 42.
+  std::string prefix;
+  std::optional<KeySetUrl> jwks_url;
+
+  // Under the verifier's lock, once requests can see it.
+  std::shared_ptr<const std::vector<JwtKey>> keys = std::make_shared<std::vector<JwtKey>>();
+  // One of its tokens has been refused that newer keys might verify.
+  mutable std::atomic<bool> may_have_new_keys = false;
+};
+
+// Set up as the config loads; from then on only the published keys change, from any thread.
 class JwtVerifier {
  public:
   static constexpr std::size_t max_token_size = 16 * 1024;
+  static constexpr std::size_t max_issuers = 100;
 
-  std::optional<std::string> issuer;
-  // A token must name one of them, if there are any.
-  std::vector<std::string> audiences;
+  // For a token that is refused: its issuer if only the signature failed, and otherwise null.
+  using Verdict = std::expected<JwtClaims, const JwtIssuer*>;
+
+  JwtVerifier();
+
+  std::deque<JwtIssuer> issuers;
   std::vector<std::string> claim_names;
+  std::optional<std::string> plan_claim;
 
-  void set_keys(std::vector<JwtKey> keys);
+  Verdict verify(std::string_view token) const;
+
+  // Replaces the keys of every issuer that publishes at this URL.
+  void set_keys(const KeySetUrl& url, const std::vector<JwtKey>& keys);
+  // Whether one of those may have new keys, going by the tokens since the last call.
+  bool take_sign_of_new_keys(const KeySetUrl& url);
   // Differs between verifiers, and after each set_keys().
   std::uint64_t version() const { return version_; }
 
-  std::optional<JwtClaims> verify(std::string_view token) const;
-  // Whether, since the last call, a token may have been signed with a newer key.
-  bool take_unknown_key_sighting() { return saw_unknown_key_.exchange(false); }
-
  private:
+  std::shared_ptr<const std::vector<JwtKey>> keys_of(const JwtIssuer& issuer) const;
+
   mutable std::mutex mutex_;
-  std::shared_ptr<const std::vector<JwtKey>> keys_ = std::make_shared<std::vector<JwtKey>>();
-  std::atomic<std::uint64_t> version_ = 0;
-  mutable std::atomic<bool> saw_unknown_key_ = false;
+  std::atomic<std::uint64_t> version_;
 };
 
 // One worker's memory of tokens, since a signature takes far longer to check than a request does
@@ -59,7 +86,7 @@ class JwtCache {
 
  private:
   Digester digester_;
-  std::unordered_map<Digest, std::optional<JwtClaims>, Digest::Hash> tokens_;
+  std::unordered_map<Digest, JwtVerifier::Verdict, Digest::Hash> tokens_;
   // The tokens' digests in a ring, so that the oldest makes way.
   std::vector<Digest> order_;
   std::size_t oldest_ = 0;

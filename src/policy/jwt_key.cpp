@@ -112,7 +112,8 @@ bool JwtKey::suits(std::string_view algorithm) const {
     case Kind::secret: return is_of("HS");
     case Kind::rsa: return is_of("RS") || is_of("PS");
     case Kind::elliptic_curve: return is_of("ES");
-    case Kind::edwards_curve: return algorithm == "EdDSA";
+    // RFC 9864 gives the same algorithm its second name.
+    case Kind::edwards_curve: return algorithm == "EdDSA" || algorithm == "Ed25519";
   }
   return false;
 }

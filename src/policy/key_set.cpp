@@ -79,12 +79,12 @@ std::optional<JwtKey> read_key(const json::object& entry) {
 
 }  // namespace
 
-std::vector<JwtKey> read_key_set(std::string_view text) {
+std::optional<std::vector<JwtKey>> read_key_set(std::string_view text) {
   boost::system::error_code error;
   const json::value document = json::parse(text, error);
   const json::value* entries =
       document.is_object() ? document.get_object().if_contains("keys") : nullptr;
-  if (entries == nullptr || !entries->is_array()) return {};
+  if (entries == nullptr || !entries->is_array()) return std::nullopt;
   std::vector<JwtKey> keys;
   for (const json::value& entry : entries->get_array()) {
     if (!entry.is_object() || keys.size() == most_keys) continue;

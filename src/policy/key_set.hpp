@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -8,6 +9,7 @@
 namespace penstock::policy {
 
 // The public signing keys in a JSON Web Key Set (RFC 7517). Entries of other kinds are left out.
-std::vector<JwtKey> read_key_set(std::string_view text);
+// Absent if the text is no such set.
+std::optional<std::vector<JwtKey>> read_key_set(std::string_view text);
 
 }  // namespace penstock::policy

@@ -40,6 +40,17 @@ std::string Methods::text() const {
   return text;
 }
 
+std::string_view Limit::best_plan(std::span<const std::string> names) const {
+  const auto rank = [](const Allowance& one) { return std::pair(one.quota, one.capacity); };
+  auto best = plans.end();
+  for (const std::string& plan_name : names) {
+    const auto plan = plans.find(plan_name);
+    if (plan == plans.end()) continue;
+    if (best == plans.end() || rank(plan->second) > rank(best->second)) best = plan;
+  }
+  return best == plans.end() ? default_plan : std::string_view(best->first);
+}
+
 const Allowance& Limit::allowance_for(const Client* client, std::string_view plan) const {
   if (client != nullptr) {
     const auto own = std::ranges::find(client->rates, this, &Client::Rate::limit);

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -124,6 +125,8 @@ struct Limit {
   // Its place in Snapshot::every_limit().
   std::size_t position = 0;
 
+  // Of these plans, the one with the highest rate here; `default` if it names none of them.
+  std::string_view best_plan(std::span<const std::string> names) const;
   // The client may be null.
   const Allowance& allowance_for(const Client* client, std::string_view plan) const;
   bool is_per(Source::Kind kind) const;

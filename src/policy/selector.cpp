@@ -8,6 +8,8 @@ namespace {
 
 using Kind = Source::Kind;
 
+const Source client_source{Kind::client};
+
 // Two readings of a path may lead to one counter, which is charged once, at the higher cost.
 void merge_last(Selection selection, std::size_t earlier_count) {
   const limit::Claim& last = selection.claims.back();
@@ -45,20 +47,20 @@ const Route* Selector::begin(const Request& request, std::string_view method) {
     target_path_ = http::resolve_dot_segments(target_path_, arena_);
     path_.read(target_path_);
   }
-  const Route* const route = find_route();
-  caller_.follow(route, path_.segments());
-  return route;
+  const PathReading reading = route_of(path_);
+  caller_.follow(reading);
+  return reading.route;
 }
 
-const Route* Selector::find_route() {
-  const auto found = request_.snapshot->router.find(host_, path_.segments(), method_);
-  if (!found) return nullptr;
+PathReading Selector::route_of(const http::PlainPath& path) const {
+  const auto found = request_.snapshot->router.find(host_, path.segments(), method_);
+  if (!found) return {};
   const Route* const route = &request_.snapshot->routes[*found];
   // One of thousands is seldom in the cache, and its parts would be waited for one by one.
   for (std::size_t at = 0; at < sizeof(Route); at += 64) {
     __builtin_prefetch(reinterpret_cast<const char*>(route) + at);
   }
-  return route;
+  return {route, path.segments()};
 }
 
 bool Selector::asks_for_usage() const {
@@ -67,20 +69,47 @@ bool Selector::asks_for_usage() const {
          (method_ == "GET" || method_ == "HEAD");
 }
 
-void Selector::select_limits(const Route& route, Selection selection) {
-  add_route(route, selection);
+void Selector::for_each_other_reading(const Route& route, const auto& visit) {
   const http::Quirks possible = path_.possible_quirks();
   for (http::Quirks quirks = possible; quirks != 0; quirks = (quirks - 1) & possible) {
-    path_.read(target_path_, quirks);
-    const Route* const other = find_route();
-    // A route for /feed.json is not also the route for / just because there is none for /feed.
-    if (other == nullptr || (quirks == http::quirk::ending_dropped &&
-                             other->match.segments.size() < route.match.segments.size())) {
-      continue;
-    }
-    caller_.follow(other, path_.segments());
-    add_route(*other, selection);
+    other_path_.read(target_path_, quirks);
+    const PathReading other = route_of(other_path_);
+    if (matters(other, route, quirks)) caller_.while_reading(other, [&] { visit(other.route); });
   }
+}
+
+bool Selector::matters(const PathReading& other, const Route& route, http::Quirks quirks) const {
+  // /public/..%2Fadmin leaves its route, for a path that the config has opened to nobody.
+  if (other.route == nullptr) return other_path_.had_dot_segments();
+  if (quirks != http::quirk::ending_dropped) return true;
+  const std::vector<Match::Segment>& own = route.match.segments;
+  // A public /openapi.json stays public, whichever route takes /openapi.
+  const bool spells_ending =
+      !own.empty() && own.size() == path_.segments().size() && !own.back().captures;
+  if (route.is_public && spells_ending) return false;
+  // A route for /feed.json is not also the route for / just because there is none for /feed.
+  return other.route->match.segments.size() >= own.size();
+}
+
+bool Selector::needs_key(const Route& route) {
+  bool does = request_.snapshot->needs_key(&route);
+  for_each_other_reading(route,
+                         [&](const Route* other) { does |= request_.snapshot->needs_key(other); });
+  return does;
+}
+
+void Selector::select_limits(const Route& route, Selection selection) {
+  if (!lets_caller_in(&route)) return;
+  add_route(route, selection);
+  for_each_other_reading(route, [&](const Route* other) {
+    if (lets_caller_in(other) && other != nullptr) add_route(*other, selection);
+  });
+}
+
+bool Selector::lets_caller_in(const Route* route) {
+  if (!request_.snapshot->rejects_unknown(route) || caller_.identity().is_known()) return true;
+  rejected_source_ = &client_source;
+  return false;
 }
 
 bool Selector::enforces_body_key() const {
@@ -97,7 +126,8 @@ void Selector::select_courtesy(const Route* route, Selection selection) {
 }
 
 void Selector::select_for_usage(Selection selection) {
-  caller_.follow(nullptr, {});
+  caller_.follow({});
+  if (!lets_caller_in(nullptr)) return;
   std::unordered_set<const Limit*> seen;
   for (const Route& route : request_.snapshot->routes) {
     if (!route.match.takes_host(host_) || caller_.is_exempt(route)) continue;
@@ -152,11 +182,8 @@ bool Selector::make_key(const Limit& limit, const Route* route) {
   key_.clear();
   for (const Source& source : limit.per) {
     if (add_key_part(source, route)) continue;
-    const bool is_unknown_client =
-        source.kind == Kind::client && request_.snapshot->clients.reject_unknown;
-    const Missing missing = is_unknown_client ? Missing::reject : limit.missing;
-    if (missing == Missing::reject && !limit.dry_run) rejected_source_ = &source;
-    if (missing == Missing::reject || missing == Missing::skip) return false;
+    if (limit.missing == Missing::reject && !limit.dry_run) rejected_source_ = &source;
+    if (limit.missing == Missing::reject || limit.missing == Missing::skip) return false;
     key_.add_absence(limit, caller_.address());
   }
   return true;
@@ -182,11 +209,8 @@ bool Selector::add_key_part(const Source& source, const Route* route) {
 }
 
 void Selector::note_payer(Charge& charge) {
-  const Caller::Identity& identity = caller_.identity();
-  const auto planned = charge.limit->plans.find(identity.plan);
-  charge.payer = identity.client;
-  charge.plan =
-      planned != charge.limit->plans.end() ? std::string_view(planned->first) : default_plan;
+  charge.payer = caller_.identity().client;
+  charge.plan = charge.limit->best_plan(caller_.plans());
 }
 
 }  // namespace penstock::policy

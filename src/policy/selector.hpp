@@ -30,10 +30,13 @@ class Selector {
   bool has_dot_segments() const { return has_dot_segments_; }
   bool asks_for_usage() const;
   Caller& caller() { return caller_; }
-  // Set when a limit turns the request away for lack of this key.
+  // Set when the request is turned away for lack of this key.
   const Source* rejected_source() const { return rejected_source_; }
   // Whether anything but a dry run looks into the body.
   bool enforces_body_key() const;
+
+  // Whether the route, or any other that a server might read the path as, needs a key.
+  bool needs_key(const Route& route);
 
   // The route's limits, and those of any other that a server might read the path as.
   void select_limits(const Route& route, Selection selection);
@@ -43,7 +46,10 @@ class Selector {
   void select_for_usage(Selection selection);
 
  private:
-  const Route* find_route();
+  PathReading route_of(const http::PlainPath& path) const;
+  void for_each_other_reading(const Route& route, const auto& visit);
+  bool matters(const PathReading& other, const Route& route, http::Quirks quirks) const;
+  bool lets_caller_in(const Route* route);
   void add_route(const Route& route, Selection selection);
   void add(const Limit& limit, const Terms& terms, const Route* route, Selection selection);
   bool make_key(const Limit& limit, const Route* route);
@@ -54,7 +60,10 @@ class Selector {
   std::string_view method_;
   std::string host_;
   std::string_view target_path_;
+  // The path as it is spelled, which the caller reads until the next begin(), and each other
+  // reading in turn.
   http::PlainPath path_;
+  http::PlainPath other_path_;
   bool has_dot_segments_ = false;
   Arena arena_;
   Caller caller_;

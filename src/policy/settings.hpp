@@ -137,7 +137,6 @@ inline constexpr std::string_view standard_output = "stdout";
 struct Settings {
   std::vector<Listener> listeners;
   std::vector<Upstream> upstreams;
-  std::optional<KeySetUrl> jwks_url;
   std::optional<Store> store;
   std::optional<Admin> admin;
   Timeouts timeouts;

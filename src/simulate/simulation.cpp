@@ -196,7 +196,12 @@ Findings run(const Job& job) {
     switch_algorithm(*other, rivals[rival].algorithm);
     trials.emplace_back(std::move(other), findings.first);
   }
-  for (Trial& trial : trials) leave_out(*trial.snapshot, lacks);
+  const bool skips_key_check =
+      snapshot->clients.reject_unknown && !tells_clients(*snapshot, stream.contents());
+  for (Trial& trial : trials) {
+    leave_out(*trial.snapshot, lacks);
+    if (skips_key_check) trial.snapshot->clients.reject_unknown = false;
+  }
 
   while (!batch.empty()) {
     if (job.on_progress) job.on_progress(stream.lines(), stream.share_read());
@@ -214,6 +219,10 @@ Findings run(const Job& job) {
   findings.skipped = skipped_in(stream);
   findings.totals = trials.front().score.totals();
   findings.notes = notes_on(*snapshot, stream.contents());
+  if (skips_key_check) {
+    findings.notes.emplace_back(
+        "The log records no client's key, so nobody was rejected as unknown.");
+  }
   add_limits(trials, stream, lacks, findings);
   return findings;
 }

@@ -33,7 +33,7 @@ TEST_CASE("explain names the route, client, plan and limits") {
 TEST_CASE("explain says why a request is not counted, or not forwarded") {
   CHECK(has(explained("routes.yaml", {"/search"}), "192.0.2.1, since the key is missing"));
   CHECK(has(explained("routes.yaml", {"/search.json"}), "from the route /search"));
-  CHECK(has(explained("llm-budget.yaml", {"/v1/chat/completions"}), "result    401"));
+  CHECK(has(explained("llm-budget.yaml", {"/v1/chat/completions", "POST"}), "result    401"));
   CHECK(has(explained("llm-budget.yaml", {"/"}), "result    404"));
   CHECK(has(explained("login.yaml",
                       {"/login", "OPTIONS", {"Origin: x", "Access-Control-Request-Method: POST"}}),
@@ -50,6 +50,19 @@ routes:
   CHECK(has(hints,
             R"(-X POST -H 'Host: demo.a.test' -H 'K: alice' 'http://h:1/it'\''s/id?n=[1-4]')"));
   CHECK_FALSE(has(hints, "huge?n="));
+}
+
+TEST_CASE("explain finds a client's key in the path, and says when headers are withheld") {
+  const Gateway gateway(R"(
+clients: {key: 'path:token', unknown: reject, list: [{name: ann, keys: [k]}]}
+routes: [{path: '/{token}/hook', request_headers: {X-Secret: s}}])");
+  const std::string call = app::explanation(*gateway.snapshot, {"/k/hook"});
+  CHECK(has(call, "client    ann"));
+  CHECK(has(call, "as GET /k/hook, while"));
+  const std::string preflight = app::explanation(
+      *gateway.snapshot,
+      {"/x/hook", "OPTIONS", {"Origin: x", "Access-Control-Request-Method: POST"}});
+  CHECK(has(preflight, "as OPTIONS /x/hook without request_headers, while"));
 }
 
 }  // namespace penstock::testing

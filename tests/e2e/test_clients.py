@@ -14,9 +14,10 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from harness import SOURCE_DIR, penstock
+from harness import PROTOCOLS, SOURCE_DIR, penstock
 
 SECRET = "a secret of at least thirty-two bytes"
+OTHER_SECRET = "another secret, just as long as that"
 
 
 def daily(count, **more):
@@ -108,7 +109,7 @@ def test_tokens_name_the_client_and_its_plan(start):
 
 
 def test_a_token_needs_the_right_time_issuer_and_audience(verifying):
-    status = verifying(secret=["older", SECRET], issuer="us", audience="api")
+    status = verifying(secret=[OTHER_SECRET, SECRET], issuer="us", audience="api")
     now = time.time()
 
     def status_with(**changes):
@@ -170,6 +171,108 @@ def test_every_algorithm_verifies_its_signature_and_no_other(verifying):
             assert status(f"{signed}.{wrong}") == 401, algorithm
 
 
+def test_ed25519_is_accepted_under_its_own_name(verifying):
+    key, stranger = (ed25519.Ed25519PrivateKey.generate() for _ in range(2))
+    status = verifying(public_key=public_pem(key))
+    signer = jwt.PyJWS([])
+    signer.register_algorithm("Ed25519", jwt.algorithms.OKPAlgorithm())
+    assert status(signer.encode(b'{"sub":"ann"}', key, "Ed25519")) == 200
+    assert status(signer.encode(b'{"sub":"ann"}', stranger, "Ed25519")) == 401
+
+
+def test_a_token_with_critical_extensions_is_refused(verifying):
+    status = verifying(secret=SECRET)
+    assert status(forged({"alg": "HS256", "x": 1}, {"sub": "ann"}, SECRET)) == 200
+    for critical in ["x"], ["b64"], [], "x", None:
+        header = {"alg": "HS256", "x": 1, "crit": critical}
+        assert status(forged(header, {"sub": "ann"}, SECRET)) == 401
+
+
+def test_a_list_of_plans_gets_the_highest_rate_among_them(start):
+    rates = {"anonymous": "1/day", "default": "2/day", "free": "3/day", "pro": "4/day"}
+    gateway = start(
+        jwt={"secret": SECRET},
+        usage_path="/usage",
+        clients={"key": "jwt:sub", "plan_from": "jwt:roles"},
+        routes=[{"path": "/", "limit": daily(0, per="client") | {"rate": rates}}],
+    )
+
+    def token(roles):
+        return bearer(jwt.encode({"sub": str(roles), "roles": roles}, SECRET))
+
+    lists = ["free", "PRO"], ["pro", "free"], ["staff", None, 7, "free"], ["staff"], []
+    assert [gateway.statuses(5, "/", token(roles)).count(200) for roles in lists] == [4, 4, 3, 2, 2]
+    usage = gateway.get("/usage", token(lists[0])).json()
+    assert (usage["plan"], usage["limits"][0]["limit"]) == ("free, pro", 4)
+
+
+def issued(issuer, secret, subject="42", audience="api"):
+    return bearer(jwt.encode({"iss": issuer, "sub": subject, "aud": audience}, secret))
+
+
+ISSUERS = [
+    {"issuer": "us", "secret": SECRET, "audience": "api"},
+    {"issuer": "them", "secret": OTHER_SECRET, "audience": "partner"},
+]
+
+
+def test_each_issuer_has_its_own_keys_audience_and_users(start):
+    gateway = start(
+        jwt=ISSUERS,
+        usage_path="/usage",
+        clients={"key": "jwt:sub", "unknown": "reject", "list": [{"name": "ann", "keys": "us#1"}]},
+        routes=[{"path": "/", "limit": daily(2, per="client")}],
+    )
+    assert gateway.statuses(3, "/", issued("us", SECRET)) == [200, 200, 429]
+    assert gateway.statuses(3, "/", issued("them", OTHER_SECRET, "42", "partner")) == [
+        200,
+        200,
+        429,
+    ]
+    for wrong in ("us", OTHER_SECRET), ("them", OTHER_SECRET), ("else", SECRET), (None, SECRET):
+        assert gateway.get("/", issued(*wrong, subject="7")).status == 401
+    assert gateway.get("/usage", issued("us", SECRET, "1")).json()["client"] == "ann"
+    for subject in "1", "us#1":
+        impostor = issued("them", OTHER_SECRET, subject, "partner")
+        assert "client" not in gateway.get("/usage", impostor).json()
+
+
+def test_an_empty_prefix_keeps_the_counts_of_what_was_the_only_issuer(start):
+    routes = [{"path": "/", "limit": daily(2, per="jwt:sub")}]
+    gateway = start(jwt=ISSUERS[0], routes=routes)
+    assert gateway.get("/", issued("us", SECRET)).status == 200
+    gateway.reload(jwt=[ISSUERS[0] | {"prefix": ""}, ISSUERS[1]], routes=routes)
+    assert gateway.statuses(2, "/", issued("us", SECRET)) == [200, 429]
+    assert gateway.get("/", issued("them", OTHER_SECRET, "42", "partner")).status == 200
+
+
+@pytest.mark.parametrize(
+    "settings, complaint",
+    [
+        ({"jwt": {"secret": "s" * 31}}, "under 32 bytes"),
+        ({"jwt": {"secret": [SECRET, "hunter2"]}}, "under 32 bytes"),
+        ({"jwt": {"jwks_url": "https://a.test/k"}}, "audience: any"),
+        ({"jwt": {"jwks_url": "https://a.test/k", "audience": []}}, "audience: any"),
+        ({"jwt": [{"jwks_url": "https://a.test/k", "issuer": "a"}]}, "audience: any"),
+        ({"jwt": []}, "1 to 100"),
+        ({"jwt": [{"secret": SECRET, "issuer": f"i{n}"} for n in range(101)]}, "1 to 100"),
+        ({"jwt": [ISSUERS[0], {"secret": SECRET}]}, '"issuer"'),
+        ({"jwt": [ISSUERS[0], ISSUERS[0]]}, "listed twice"),
+        ({"jwt": [ISSUERS[0] | {"from": "cookie:t"}, ISSUERS[1]]}, "same for every issuer"),
+        (
+            {"jwt": ISSUERS, "clients": {"key": "jwt:sub", "list": [{"name": "a", "keys": "1"}]}},
+            'prefix, such as "us#"',
+        ),
+    ],
+)
+def test_unsafe_or_unclear_token_settings_are_errors(new_gateway, settings, complaint):
+    gateway = new_gateway()
+    gateway.save(**settings)
+    result = penstock("check", "-c", gateway.file)
+    (error,) = result.stderr.splitlines()
+    assert result.returncode == 2 and complaint in error and "hunter2" not in error
+
+
 def test_a_token_may_have_16_kib(verifying):
     status = verifying(secret=SECRET)
     assert status(jwt.encode({"sub": "a" * 12_200}, SECRET)) == 200
@@ -186,6 +289,43 @@ def test_the_public_api_example_does_what_its_comments_say(new_gateway):
     monthly = next(limit for limit in usage["limits"] if limit["name"] == "monthly")
     assert (usage["client"], monthly["used"], monthly["remaining"]) == ("bob", 10, 9990)
     assert gateway.get("/v1/usage", bearer("acme-key")).json()["plan"] == "pro"
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS, ids=str)
+def test_the_model_example_gives_its_key_only_to_a_team_s_completions(start, upstream, protocol):
+    text = (SOURCE_DIR / "config/llm-budget.yaml").read_text()
+    text = text.replace("http://127.0.0.1:9000", upstream.url)
+    gateway = start(text, env={"MODEL_API_KEY": "sk-model"}, protocol=protocol)
+    team, path = bearer("support-key"), "/v1/chat/completions"
+    assert gateway.request("POST", path).status == 401
+    for method, target in ("GET", path), ("DELETE", f"{path}/c1"), ("POST", f"{path}/c1"):
+        assert gateway.request(method, target, team).status == 404
+    preflight = {"Origin": "https://a.test", "Access-Control-Request-Method": "POST"}
+    assert gateway.request("OPTIONS", path, preflight).status == 200
+    assert gateway.request("POST", path, team).status == 200
+    sent = [request.headers.get("Authorization") for request in upstream.requests]
+    assert sent == [None, "Bearer sk-model"]
+
+
+def test_a_key_in_a_path_with_several_readings_is_logged_as_its_client(start):
+    gateway = start(
+        log={"access": "stdout"},
+        clients={"key": "path:token", "list": [{"name": "ann", "keys": "a/b/c"}]},
+        routes=[{"path": "/{token}/hook", "limit": "100/h"}],
+    )
+    assert gateway.get("/a%2Fb%2Fc/hook").status == 200
+    gateway.stop()
+    assert 'client="ann"' in gateway.output
+
+
+def test_check_says_which_routes_need_a_key(new_gateway):
+    gateway = new_gateway()
+    gateway.save(
+        clients={"key": "header:K", "unknown": "reject", "list": [{"name": "a", "keys": "k"}]},
+        routes=[{"path": "/"}, {"path": "/docs", "public": True}],
+    )
+    closed, opened = penstock("check", "-c", gateway.file).stdout.split("\n\n")[1:]
+    assert "needs a known key" in closed and "public" in opened
 
 
 def test_explain_takes_curl_s_arguments():

@@ -92,7 +92,7 @@ routes:
   - {path: /b, methods: [GET], strip_prefix: true, request_headers: {A: b}, limit: 0/s}
 )",
      R"(x-base: &base {per: client}
-jwt: {secret: s, audience: a}
+jwt: [{issuer: i, secret: ssssssssssssssssssssssssssssssss, audience: a, prefix: p}]
 clients:
   key: [header:K, jwt:sub]
   list: [{name: a, keys: k, plan: pro, reset_day: 31, rates: {m: 2/month}}]
@@ -100,7 +100,7 @@ limits: {m: {<<: *base, rate: {pro: unlimited, default: 1/month}}}
 always: m
 routes:
   - {path: /, limit: {use: m, cost: 2}}
-  - {path: /a, except: m, exempt: [a, "::1"], exact: true}
+  - {path: /a, except: m, exempt: [a, "::1"], exact: true, public: true}
 )"});
 
 }  // namespace

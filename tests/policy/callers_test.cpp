@@ -225,10 +225,10 @@ TEST_CASE("unknown keys can be rejected, and then meet the built-in limit") {
 usage_path: /usage
 clients: {key: 'query:key', unknown: reject, list: [{name: a, keys: [k]}]}
 routes: [{path: /}, {path: /api, limit: {rate: 5/s, per: client}}])");
-  CHECK(gateway.statuses(1, {"/?key=x"}) == "200");
+  CHECK(gateway.statuses(1, {"/?key=x"}) == "401");
   CHECK(gateway.statuses(1, {"/usage?key=x"}) == "401");
   CHECK(gateway.call({"/api?key=x"})->header("WWW-Authenticate") == "Bearer");
-  gateway.admitted(5997, {"/api"});
+  gateway.admitted(5996, {"/api"});
   CHECK(gateway.statuses(2, {"/api"}) == "401 429");
   CHECK(gateway.statuses(1, {"/api?key=k"}) == "200");
 }

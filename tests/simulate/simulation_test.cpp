@@ -169,5 +169,19 @@ TEST_CASE("A timeline loses no count as it widens") {
                         [](std::uint64_t sum, Bar bar) { return sum + bar.refused; }) == 1000);
 }
 
+TEST_CASE("Nobody is rejected as unknown for a key that the log does not record") {
+  const std::string config = R"(
+clients: {key: 'header:X-Key', unknown: reject, list: [{name: acme, keys: [secret]}]}
+routes: [{path: /, limit: {rate: 3/min, per: ip}}]
+)";
+  const Findings unrecorded = simulated(config, logged(5, 0));
+  CHECK(unrecorded.totals.admitted == 3);
+  CHECK(unrecorded.notes.at(0).contains("nobody was rejected"));
+  const Findings recorded = simulated(
+      config, logged(1, 0, R"(,"http_x_key":"secret")") + logged(4, 0, R"(,"http_x_key":"x")"));
+  CHECK(recorded.totals.admitted == 1);
+  CHECK(recorded.notes.empty());
+}
+
 }  // namespace
 }  // namespace penstock::simulate

@@ -1,0 +1,127 @@
+#include "config/jwt.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "config/common.hpp"
+#include "config/upstreams.hpp"
+#include "policy/jwt.hpp"
+
+namespace penstock::config {
+namespace {
+
+using policy::JwtIssuer;
+using policy::JwtKey;
+using policy::Source;
+
+// RFC 7518, section 3.2. Whoever has one token can try short secrets against it, offline.
+constexpr std::size_t shortest_secret = 32;
+
+void add_secret(Value value, std::vector<JwtKey>& keys) {
+  const auto secret = value.text();
+  if (!secret) return;
+  if (secret->contains("-----BEGIN")) {
+    value.error(R"(this is a PEM key; give it as "public_key")");
+  } else if (secret->size() < shortest_secret) {
+    value.error(fmt::format(
+        "a secret under {} bytes can be guessed from one token; `openssl rand -hex 32` makes a "
+        "good one",
+        shortest_secret));
+  }
+  keys.push_back({JwtKey::Kind::secret, *secret});
+}
+
+void add_public_keys(Value value, std::vector<JwtKey>& keys) {
+  const auto text = value.text();
+  if (!text) return;
+  const auto pem = text->contains("-----BEGIN") ? text : value.file();
+  if (!pem) return;
+  const std::vector<JwtKey> found = JwtKey::from_pem(*pem);
+  if (found.empty()) {
+    value.error("expected a public key or a certificate, RSA, EC or Ed25519, in PEM");
+  }
+  keys.append_range(found);
+}
+
+void read_signing_keys(Value value, const Map& map, JwtIssuer& issuer,
+                       std::shared_ptr<const tls::ClientContext>& usual_tls) {
+  if (map["jwks_url"]) {
+    issuer.jwks_url = read_key_set_url(map["jwks_url"], usual_tls);
+    for (const auto* key : {"secret", "public_key"}) {
+      map.forbid(key, R"(cannot stand beside "jwks_url")");
+    }
+  } else if (map && !map["secret"] && !map["public_key"]) {
+    value.error(R"("jwt" needs a "secret", a "public_key" or a "jwks_url")");
+  }
+  std::vector<JwtKey> keys;
+  for (const Value item : map["secret"].items()) add_secret(item, keys);
+  for (const Value item : map["public_key"].items()) add_public_keys(item, keys);
+  issuer.keys = std::make_shared<const std::vector<JwtKey>>(std::move(keys));
+}
+
+std::vector<std::string> read_audiences(const Map& map) {
+  const Value value = map["audience"];
+  if (value.is("any")) return {};
+  if (map["jwks_url"] && value.items().empty() && !map.has_unknown_key()) {
+    map["jwks_url"].error(
+        R"(with no "audience", this accepts the tokens that the issuer gives to any other )"
+        R"(application; name this API's audience, or write "audience: any")");
+  }
+  std::vector<std::string> audiences;
+  for (const Value item : value.items()) {
+    if (const auto audience = item.text()) audiences.push_back(*audience);
+  }
+  return audiences;
+}
+
+// In a list, the name is what leads a token to its issuer's keys.
+void read_issuer_name(const Map& map, bool is_listed, std::deque<JwtIssuer>& issuers) {
+  JwtIssuer& issuer = issuers.back();
+  (is_listed ? map.require("issuer") : map["issuer"]).text().into(issuer.name);
+  if (issuer.name && std::ranges::count(issuers, issuer.name, &JwtIssuer::name) > 1) {
+    map["issuer"].error("this issuer is listed twice");
+  }
+  if (const Value prefix = map["prefix"]) {
+    issuer.prefix = prefix.is_empty() ? "" : read_name(prefix).value_or("");
+  } else if (is_listed) {
+    issuer.prefix = issuer.name.value_or("") + "#";
+  }
+}
+
+Source read_token_source(Value value, policy::Snapshot& snapshot) {
+  using enum Source::Kind;
+  const Source source = read_source(value, snapshot).value_or(Source{header, "Authorization"});
+  if (source.kind != header && source.kind != cookie && source.kind != query) {
+    value.expected("header:NAME, cookie:NAME or query:NAME");
+  }
+  return source;
+}
+
+}  // namespace
+
+void read_jwt(Value value, policy::Snapshot& snapshot) {
+  if (!value) return;
+  snapshot.jwt = std::make_shared<policy::JwtVerifier>();
+  const std::vector<Value> items = value.items();
+  if (items.empty() || items.size() > policy::JwtVerifier::max_issuers) {
+    return value.error("a list of issuers has 1 to 100 of them");
+  }
+  std::shared_ptr<const tls::ClientContext> usual_tls;
+  for (const Value item : items) {
+    const Map map =
+        item.map({"secret", "public_key", "jwks_url", "issuer", "audience", "prefix", "from"});
+    JwtIssuer& issuer = snapshot.jwt->issuers.emplace_back();
+    read_issuer_name(map, value.is_list(), snapshot.jwt->issuers);
+    read_signing_keys(item, map, issuer, usual_tls);
+    issuer.audiences = read_audiences(map);
+
+    const Source from = read_token_source(map["from"], snapshot);
+    if (snapshot.jwt->issuers.size() == 1) snapshot.jwt_from = from;
+    if (from.text() != snapshot.jwt_from.text()) {
+      item.error(R"("from" must be the same for every issuer)");
+    }
+  }
+}
+
+}  // namespace penstock::config

@@ -1,0 +1,157 @@
+// Who gets past `clients.unknown: reject`, and which requests are given `request_headers`.
+
+#include <random>
+
+#include "config/load.hpp"
+#include "support/catch.hpp"
+#include "support/gateway.hpp"
+
+namespace penstock::testing {
+namespace {
+
+const std::string ann_only = R"(
+clients: {key: 'header:K', unknown: reject, list: [{name: ann, keys: [k], plan: pro}]}
+)";
+
+Ask preflight_for(const std::string& target) {
+  return {target,
+          {"Origin: https://a.test", "Access-Control-Request-Method: POST", "X-Secret: forged"},
+          "OPTIONS"};
+}
+
+std::string only_error_in(const std::string& yaml) {
+  const auto errors = config::load_text(yaml, "routes.yaml", {.needs_upstream = false}).errors;
+  CAPTURE(errors);
+  REQUIRE(errors.size() == 1);
+  return errors[0];
+}
+
+}  // namespace
+
+TEST_CASE("a stranger is rejected on every route, whatever its limits") {
+  const std::string options =
+      GENERATE("", "limit: 9/h", "limit: {rate: 9/h, per: ip}", "limit: {rate: 9/h, per: client}",
+               "limit: {rate: 9/h, per: client, dry_run: true}",
+               "limit: {rate: 9/h, per: client, missing: skip}",
+               "limit: {rate: 9/h, per: client, when: {methods: POST}}",
+               "limit: {rate: {pro: 9/h}, per: all}",
+               "limit: {rate: 9/h, per: client}, exempt: [192.0.2.1]", "public: false");
+  CAPTURE(options);
+  Gateway gateway(ann_only + "routes: [{path: /, " + options + "}]");
+  CHECK(gateway.statuses(1) == "401");
+  CHECK(gateway.statuses(1, {"/", {"K: other"}}) == "401");
+  CHECK(gateway.statuses(1, {"/", {"K: k", "K: other"}}) == "400");
+  CHECK(gateway.statuses(1, {"/", {"K: k"}}) == "200");
+}
+
+TEST_CASE("a stranger is rejected before its body is read") {
+  Gateway gateway(ann_only + "routes: [{path: /, limit: {rate: 9/h, per: 'body:email'}}]");
+  CHECK(gateway.statuses(1, {.method = "POST", .body = std::string(2 << 20, ' ')}) == "401");
+}
+
+TEST_CASE("checking a key does not make a route read bodies for the plan") {
+  Gateway gateway(R"(
+clients: {key: 'header:K', plan_from: 'body:plan', unknown: reject, list: [{name: a, keys: k}]}
+routes: [{path: /}])");
+  const Ask upload{"/", {"K: k"}, "POST", "192.0.2.1", std::string(2 << 20, ' ')};
+  CHECK(gateway.statuses(1, upload) == "200");
+}
+
+TEST_CASE("a public route counts strangers as anonymous") {
+  Gateway gateway(ann_only + R"(
+routes:
+  - {path: /}
+  - {path: /open, public: true, limit: {per: client, rate: {anonymous: 2/h, pro: 3/h}}})");
+  CHECK(gateway.statuses(3, {"/open"}) == "200 200 429");
+  CHECK(gateway.statuses(4, {"/open", {"K: k"}}) == "200 200 200 429");
+}
+
+TEST_CASE("no spelling of a path leads a stranger from a public route to another") {
+  Gateway gateway(ann_only + R"(
+routes:
+  - {path: /open, public: true}
+  - {path: /open/admin}
+  - {path: /api}
+  - {path: /api/spec.json, public: true}
+  - {path: '/api/{id}'})");
+  for (const char* const target :
+       {"/open/../api", "/open/..%2Fapi", "/open/..;/api", "/open/..\\api", "/open/..%2Funlisted",
+        "/open/admin;x", "/open/admin.json", "/open/admin%2Fx", "/open/admin#x"}) {
+    CAPTURE(target);
+    CHECK(gateway.statuses(1, {target}) == "401");
+    CHECK(gateway.statuses(1, {target, {"K: k"}}) == "200");
+  }
+  for (const char* const target : {"/open/a%2Fb", "/open/a.json", "/open/a;x", "/api/spec.json"}) {
+    CAPTURE(target);
+    CHECK(gateway.statuses(1, {target}) == "200");
+  }
+}
+
+TEST_CASE("public is an error where it would mislead") {
+  CHECK(only_error_in("routes: [{path: /, public: false}]").contains("unknown: reject"));
+  const std::string route =
+      "routes: [{path: /, public: true, limit: {per: client, rate: {pro: 1/h}}}]";
+  CHECK(only_error_in(ann_only + route).contains("callers without a known key have no rate"));
+}
+
+TEST_CASE("a preflight gets no request_headers but Host where a key is needed") {
+  Gateway gateway(ann_only + R"(
+x-headers: &headers {X-Secret: s, Host: inner.test}
+routes:
+  - {path: /, request_headers: *headers}
+  - {path: /open, public: true, request_headers: *headers}
+  - path: /keyed
+    public: true
+    request_headers: *headers
+    limit: {rate: 9/h, per: 'header:T', missing: reject})");
+  for (const char* const target : {"/", "/keyed", "/open/..%2Fx"}) {
+    CAPTURE(target);
+    const auto call = gateway.call(preflight_for(target));
+    CHECK(call->is_forwarded());
+    CHECK(call->upstream_header("X-Secret").empty());
+    CHECK(call->upstream_header("Host") == "inner.test");
+  }
+  CHECK(gateway.call(preflight_for("/open"))->upstream_header("X-Secret") == "s");
+  CHECK(gateway.call({"/", {"K: k"}, "OPTIONS"})->upstream_header("X-Secret") == "s");
+  CHECK(gateway.statuses(1, {"/", {"Origin: https://a.test"}, "OPTIONS"}) == "401");
+}
+
+TEST_CASE("TRACE, whose reply would show them, gets no request_headers") {
+  Gateway gateway("routes: [{path: /, request_headers: {X-Secret: s}}]");
+  CHECK(gateway.call({.method = "TRACE"})->upstream_header("X-Secret").empty());
+  CHECK(gateway.call()->upstream_header("X-Secret") == "s");
+}
+
+TEST_CASE("a key in the path is read as it is spelled, whatever other readings the path has") {
+  Gateway gateway(R"(
+log: {access: stdout}
+clients: {key: 'path:token', list: [{name: ann, keys: [a/b/c]}, {name: bob, keys: [b]}]}
+routes: [{path: '/{token}/hook', limit: 100000/h}])");
+  const auto client_of = [&](const std::string& target) {
+    const policy::Client* const client = gateway.call({target})->admission.client();
+    return client == nullptr ? "" : client->name;
+  };
+  CHECK(client_of("/a%2Fb%2Fc/hook") == "ann");
+  CHECK(client_of("/b;x/hook").empty());
+
+  constexpr std::array pieces{"/", "%2F", "\\", "..%2F", "..;", ";", "#", ".json", "b", "hook"};
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    std::string target = "/b/hook/";
+    for (std::size_t left = random() % 40; left > 0; --left)
+      target += pieces[random() % pieces.size()];
+    CAPTURE(target);
+    REQUIRE(client_of(target) == "bob");
+  }
+}
+
+TEST_CASE("a client keeps its name in a reading of the path that loses its key") {
+  Gateway gateway(R"(
+clients: {key: 'path:token', unknown: reject, list: [{name: ann, keys: [k]}]}
+routes:
+  - {path: '/{token}'}
+  - {path: /export, limit: {rate: 1/h, per: client}})");
+  CHECK(gateway.statuses(2, {"/k/..%2Fexport"}) == "200 429");
+}
+
+}  // namespace penstock::testing
