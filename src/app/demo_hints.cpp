@@ -75,7 +75,7 @@ std::string demo_hints(const policy::Snapshot& snapshot, std::string_view base_u
   std::string text;
   std::size_t hints = 0;
   for (const policy::Route& route : snapshot.routes) {
-    if (snapshot.rejects_unknown(&route)) continue;
+    if (snapshot.clients.reject_unknown && !route.is_public) continue;
     const policy::Limit* tightest = nullptr;
     limit::Units fewest = most_requests + 1;
     for (const policy::LimitUse& use : route.limits) {

@@ -20,6 +20,11 @@ constexpr std::chrono::seconds longest_interval = 1min;
 constexpr std::chrono::seconds shortest_interval = 5s;
 constexpr Duration poll_interval = 100ms;
 
+// Without the query, which may hold a secret.
+std::string describe(const policy::KeySetUrl& url) {
+  return url.upstream.name + url.target.substr(0, url.target.find('?'));
+}
+
 Duration refresh_interval_in(const http::Fields& fields) {
   for (std::string_view list = fields.find("Cache-Control").value_or(""); !list.empty();) {
     std::string_view directive = trim(take_until(list, ','));
@@ -101,14 +106,14 @@ void KeyFetcher::adopt(const std::vector<policy::JwtKey>& keys) {
   }
   if (keys.empty()) return fail("it publishes no signing key");
   if (std::exchange(is_failing_, false) || has_changed) {
-    log::info("jwks_url: using {} keys from {}", keys.size(), url_.upstream.name);
+    log::info("jwks_url: using {} keys from {}", keys.size(), describe(url_));
   }
   end_fetch();
 }
 
 void KeyFetcher::fail(std::string_view reason) {
   if (!std::exchange(is_failing_, true)) {
-    log::warn("jwks_url: {}: {}; {}", urls_asked_.back().upstream.name, reason,
+    log::warn("jwks_url: {}: {}; {}", describe(urls_asked_.back()), reason,
               keys_.empty() ? "none of its tokens verifies until this is mended"
                             : "keeping the keys known");
   }

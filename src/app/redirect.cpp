@@ -28,7 +28,7 @@ bool is_redirect(unsigned status) {
 std::expected<policy::KeySetUrl, std::string> follow_redirect(const policy::KeySetUrl& from,
                                                               std::string_view location) {
   // The location is not shown: its query may hold a secret.
-  const std::unexpected unusable(std::string("it redirects to what is no http or https URL"));
+  const std::unexpected unusable(std::string("it redirects to what is no valid http or https URL"));
   const policy::Server& server = from.upstream.servers.front();
   const bool is_secure = server.scheme == Scheme::https;
   const std::string whole = (is_secure ? "https://" : "http://") + server.authority + from.target;

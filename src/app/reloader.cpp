@@ -74,6 +74,8 @@ void Reloader::conclude(std::vector<std::string> errors) {
   if (admin::Server* const admin = gateway_->admin()) admin->note_reload(std::move(errors));
   has_worked ? log::info("reloaded {}", path_) : log::error("keeping the previous config");
   is_applying_ = false;
+  // Time spent on this reload was not spent waiting for a writer.
+  waiting_since_ = loop_.now().steady;
   for (const auto& then : std::exchange(being_served_, {})) then();
 }
 

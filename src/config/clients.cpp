@@ -97,23 +97,41 @@ void ClientReader::read_key(Value value, const policy::Client& client) {
       value.error(fmt::format("this key already belongs to \"{}\"", holder->name));
   };
   if (is_hashed) return check_holder(clients_.add_hashed_key(client, key));
-  check_issuer_prefix(value, key);
+  const std::optional<Source::Kind> only_kind = take_source_kind(key);
+  if (only_kind == Source::Kind::jwt) check_issuer_prefix(value, key);
   // In the spelling that each source would give it.
   std::string plain;
   for (const Source& source : clients_.key) {
+    if (only_kind && source.kind != only_kind) continue;
     policy::spell_plainly(source, key, plain);
     check_holder(clients_.add_key(client, source, plain));
   }
 }
 
+// The one kind of source that may give this key, if it is a claim or an address. Drops a "jwt:".
+std::optional<Source::Kind> ClientReader::take_source_kind(std::string_view& key) const {
+  using enum Source::Kind;
+  const auto count = [&](Source::Kind kind) {
+    return std::ranges::count(clients_.key, kind, &Source::kind);
+  };
+  if (count(ip) > 0 && IpAddress::parse(key)) return ip;
+  if (jwt_ == nullptr || count(jwt) == 0) return std::nullopt;
+  if (starts_with_ignoring_case(key, "jwt:")) {
+    key.remove_prefix(4);
+    return jwt;
+  }
+  const auto is_named = [&](const policy::JwtIssuer& issuer) {
+    return issuer.prefix.ends_with('#') && key.starts_with(issuer.prefix);
+  };
+  const bool is_claim =
+      count(jwt) == std::ssize(clients_.key) || std::ranges::any_of(jwt_->issuers, is_named);
+  return is_claim ? std::optional(jwt) : std::nullopt;
+}
+
 // Without its issuer's prefix, the client would never be recognised, and would lose its plan.
 void ClientReader::check_issuer_prefix(Value value, std::string_view key) const {
-  const auto is_claim = [](const Source& source) { return source.kind == Source::Kind::jwt; };
   const auto fits = [&](const policy::JwtIssuer& issuer) { return key.starts_with(issuer.prefix); };
-  if (jwt_ == nullptr || jwt_->issuers.empty() || !std::ranges::all_of(clients_.key, is_claim) ||
-      std::ranges::any_of(jwt_->issuers, fits)) {
-    return;
-  }
+  if (jwt_->issuers.empty() || std::ranges::any_of(jwt_->issuers, fits)) return;
   value.error(fmt::format(R"(a key from a token begins with its issuer's prefix, such as "{}")",
                           jwt_->issuers.front().prefix));
 }

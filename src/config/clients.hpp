@@ -19,6 +19,7 @@ class ClientReader {
  private:
   void read_client(Value value);
   void read_key(Value value, const policy::Client& client);
+  std::optional<policy::Source::Kind> take_source_kind(std::string_view& key) const;
   void check_issuer_prefix(Value value, std::string_view key) const;
 
   policy::Clients& clients_;

@@ -51,7 +51,7 @@ void read_signing_keys(Value value, const Map& map, JwtIssuer& issuer,
     for (const auto* key : {"secret", "public_key"}) {
       map.forbid(key, R"(cannot stand beside "jwks_url")");
     }
-  } else if (map && !map["secret"] && !map["public_key"]) {
+  } else if (map && map["secret"].items().empty() && map["public_key"].items().empty()) {
     value.error(R"("jwt" needs a "secret", a "public_key" or a "jwks_url")");
   }
   std::vector<JwtKey> keys;

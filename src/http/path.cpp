@@ -29,6 +29,16 @@ int count_dots(std::string_view segment) {
   return dots <= 2 ? dots : 0;
 }
 
+// Of the separator that the text starts with; 0 if it is none in this reading.
+std::size_t separator_size(std::string_view text, Quirks quirks) {
+  if (text.front() == '\\') return (quirks & quirk::backslashes) != 0 ? 1 : 0;
+  if (text.front() != '%') return 0;
+  const bool separates =
+      ((quirks & quirk::escaped_slashes) != 0 && starts_with_ignoring_case(text, "%2f")) ||
+      ((quirks & quirk::escaped_backslashes) != 0 && starts_with_ignoring_case(text, "%5c"));
+  return separates ? 3 : 0;
+}
+
 std::string_view without_ending(std::string_view segment) {
   for (const std::string_view ending : {".json", ".xml"}) {
     if (segment.ends_with(ending)) return segment.substr(0, segment.size() - ending.size());
@@ -71,15 +81,15 @@ void PlainPath::read(std::string_view path, Quirks quirks) {
   if ((quirks & quirk::fragment_dropped) != 0) path = path.substr(0, path.find('#'));
   const bool has_empty_segment = path.contains("//");
 
-  if (path.starts_with('/')) path.remove_prefix(1);
-  while (!path.empty()) add_decoded(take_until(path, '/'), quirks);
+  std::string_view rest = path.substr(path.starts_with('/') ? 1 : 0);
+  while (!rest.empty()) add_parts(take_until(rest, '/'), quirks);
   std::erase(segments_, std::string_view());
   if ((quirks & quirk::ending_dropped) != 0 && !segments_.empty()) {
     segments_.back() = without_ending(segments_.back());
     if (segments_.back().empty()) segments_.pop_back();
   }
 
-  find_quirks();
+  find_quirks(path);
   if (possible_quirks_ > quirk::ending_dropped || has_empty_segment) {
     if (text_.contains("..")) possible_quirks_ |= quirk::slashes_merged;
   }
@@ -105,7 +115,20 @@ bool PlainPath::read_simple(std::string_view path) {
   return true;
 }
 
-void PlainPath::add_decoded(std::string_view spelled, Quirks quirks) {
+void PlainPath::add_parts(std::string_view spelled, Quirks quirks) {
+  for (std::size_t at = 0; quirks != 0 && at < spelled.size();) {
+    const std::size_t size = separator_size(spelled.substr(at), quirks);
+    if (size == 0) {
+      ++at;
+      continue;
+    }
+    add(spelled.substr(0, at), quirks);
+    spelled.remove_prefix(std::exchange(at, 0) + size);
+  }
+  add(spelled, quirks);
+}
+
+void PlainPath::add(std::string_view spelled, Quirks quirks) {
   const std::size_t start = text_.size();
   if (!spelled.contains('%')) {
     text_ += spelled;
@@ -114,17 +137,7 @@ void PlainPath::add_decoded(std::string_view spelled, Quirks quirks) {
   }
   for (char& letter : std::span(text_).subspan(start)) letter = to_lower(letter);
 
-  std::string_view decoded = std::string_view(text_).substr(start);
-  if ((quirks & quirk::other_slashes) != 0) {
-    for (std::size_t slash = 0; (slash = decoded.find_first_of("/\\")) != npos;) {
-      add(decoded.substr(0, slash), quirks);
-      decoded.remove_prefix(slash + 1);
-    }
-  }
-  add(decoded, quirks);
-}
-
-void PlainPath::add(std::string_view segment, Quirks quirks) {
+  std::string_view segment = std::string_view(text_).substr(start);
   if ((quirks & quirk::parameters_dropped) != 0) segment = segment.substr(0, segment.find(';'));
   if (segment == "." || segment == "..") {
     had_dot_segments_ = true;
@@ -134,17 +147,32 @@ void PlainPath::add(std::string_view segment, Quirks quirks) {
   }
 }
 
-void PlainPath::find_quirks() {
+void PlainPath::find_quirks(std::string_view path) {
   bool has_dot = false;
+  std::ptrdiff_t backslashes = 0;
   for (const char letter : text_) {
     has_dot = has_dot || letter == '.';
     if (letter == ';') possible_quirks_ |= quirk::parameters_dropped;
-    if (letter == '/' || letter == '\\') possible_quirks_ |= quirk::other_slashes;
+    if (letter == '/') possible_quirks_ |= quirk::escaped_slashes;
+    if (letter == '\\') ++backslashes;
     if (letter == '#') possible_quirks_ |= quirk::fragment_dropped;
   }
+  const std::ptrdiff_t unescaped = backslashes == 0 ? 0 : std::ranges::count(path, '\\');
+  if (unescaped > 0) possible_quirks_ |= quirk::backslashes;
+  if (backslashes > unescaped) possible_quirks_ |= quirk::escaped_backslashes;
   if (has_dot && (text_.contains(".json") || text_.contains(".xml"))) {
     possible_quirks_ |= quirk::ending_dropped;
   }
+}
+
+bool PlainPath::may_hide_dot_segment() const {
+  return std::ranges::any_of(segments_, [](std::string_view segment) {
+    return segment.starts_with("..") || segment.contains("/..") || segment.contains("\\..");
+  });
+}
+
+bool starts_like_authority(std::string_view target) {
+  return target.starts_with("//") || target.starts_with("/\\");
 }
 
 std::string_view resolve_dot_segments(std::string_view target, Arena& arena) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,9 +22,12 @@ using Quirks = unsigned;
 namespace quirk {
 inline constexpr Quirks ending_dropped = 1;      // /login.json is /login
 inline constexpr Quirks parameters_dropped = 2;  // /login;v=1 is /login
-inline constexpr Quirks other_slashes = 4;       // %2F, %5C and a backslash part segments
-inline constexpr Quirks fragment_dropped = 8;    // /login#x is /login
-inline constexpr Quirks slashes_merged = 16;     // before `..` is resolved: /a//../b is /b
+inline constexpr Quirks fragment_dropped = 4;    // /login#x is /login
+// Each of these three parts segments for some servers, whatever the other two do.
+inline constexpr Quirks escaped_slashes = 8;  // %2F
+inline constexpr Quirks backslashes = 16;
+inline constexpr Quirks escaped_backslashes = 32;  // %5C
+inline constexpr Quirks slashes_merged = 64;       // before `..` is resolved: /a//../b is /b
 }  // namespace quirk
 
 // A path's segments: decoded, in lower case, with dot segments resolved and empty ones dropped.
@@ -37,12 +41,16 @@ class PlainPath {
   bool had_dot_segments() const { return had_dot_segments_; }
   // The quirks that might give another result for the path that was read.
   Quirks possible_quirks() const { return possible_quirks_; }
+  // Each quirk doubles the readings to try, and no honest path has this many.
+  bool has_too_many_quirks() const { return std::popcount(possible_quirks_) > 5; }
+  // Whether some server might find a `..` in it, behind an odd separator or before other text.
+  bool may_hide_dot_segment() const;
 
  private:
   bool read_simple(std::string_view path);
-  void add_decoded(std::string_view spelled, Quirks quirks);
-  void add(std::string_view segment, Quirks quirks);
-  void find_quirks();
+  void add_parts(std::string_view spelled, Quirks quirks);
+  void add(std::string_view spelled, Quirks quirks);
+  void find_quirks(std::string_view path);
 
   std::string text_;
   std::vector<std::string_view> segments_;
@@ -53,6 +61,9 @@ class PlainPath {
 // The target with its `.` and `..` segments resolved, however they are spelled, and nothing else
 // changed.
 std::string_view resolve_dot_segments(std::string_view target, Arena& arena);
+
+// Whether a URL parser would take its first segment for a host, as it does in //example.com/a.
+bool starts_like_authority(std::string_view target);
 
 // The target without its first `count` segments that are not empty.
 std::string_view strip_segments(std::string_view target, std::size_t count, Arena& arena);

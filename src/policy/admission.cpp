@@ -105,6 +105,8 @@ Step Admission::choose_limits(std::optional<std::string_view> body, Instant now)
     selector.select_courtesy(nullptr, selection);
   } else if (route_ == nullptr) {
     return reply(Outcome::no_route);
+  } else if (selector.has_too_many_readings()) {
+    return reply(Outcome::ambiguous_path);
   } else if (route_->max_body && head_->content_length > route_->max_body) {
     return reply(Outcome::too_large);
   } else if (is_preflight_) {
@@ -176,7 +178,7 @@ Step Admission::read_usage(Instant now) {
   plan_ = fmt::to_string(fmt::join(caller.plans(), ", "));
   faulty_source_ = caller.ambiguous_source();
   if (faulty_source_ != nullptr) return reply(Outcome::ambiguous_key);
-  if (!caller.identity().is_known() && snapshot_->rejects_unknown(nullptr)) {
+  if (!caller.identity().is_known() && snapshot_->clients.reject_unknown) {
     faulty_source_ = selector.rejected_source();
     return reply(Outcome::missing_key);
   }

@@ -61,6 +61,7 @@ enum class Outcome {
   limited,
   no_route,         // 404
   too_large,        // 413
+  ambiguous_path,   // 400
   ambiguous_key,    // 400
   unreadable_body,  // 415
   missing_key,      // 401

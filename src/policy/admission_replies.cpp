@@ -24,6 +24,9 @@ void Admission::write_reply(http::Reply& reply) {
     case Outcome::usage: write_usage(reply); break;
     case Outcome::no_route: http::write_problem(reply, 404, "No route takes this request."); break;
     case Outcome::too_large: http::write_problem(reply, 413, body_too_large); break;
+    case Outcome::ambiguous_path:
+      http::write_problem(reply, 400, "Servers could read this path in too many different ways.");
+      break;
     case Outcome::unreadable_body:
       http::write_problem(reply, 415, "This route takes only uncompressed bodies, in UTF-8.");
       break;

@@ -33,10 +33,13 @@ Client* Clients::add(const std::string& name) {
   return &client;
 }
 
-// A key with its case folded is filed apart, so that it opens nothing where case counts.
+// A key with its case folded is filed apart, so that it opens nothing where case counts. So are
+// claims and addresses, which are no secrets, and must open nothing when a caller just says them.
 Digest Clients::digest_of(const Source& source, std::string_view text) const {
   Digest digest = digester_(text);
-  if (source.kind == Source::Kind::body || source.kind == Source::Kind::path) ++digest.low;
+  if (source.kind == Source::Kind::body || source.kind == Source::Kind::path) digest.low += 1;
+  if (source.kind == Source::Kind::jwt) digest.low += 2;
+  if (source.kind == Source::Kind::ip) digest.low += 3;
   return digest;
 }
 

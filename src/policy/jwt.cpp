@@ -82,6 +82,16 @@ const JwtIssuer* find_issuer(const std::deque<JwtIssuer>& issuers, const json::o
   return is_for_us ? &*issuer : nullptr;
 }
 
+// Empty if the claim is, or if it spells another issuer's prefix to pass for that one's user.
+std::string key_of(const std::string& claim, const JwtIssuer& issuer,
+                   const std::deque<JwtIssuer>& issuers) {
+  const std::string key = issuer.prefix + claim;
+  const auto belongs_to = [&](const JwtIssuer& other) {
+    return other.prefix.size() > issuer.prefix.size() && key.starts_with(other.prefix);
+  };
+  return claim.empty() || std::ranges::any_of(issuers, belongs_to) ? "" : key;
+}
+
 bool is_signed(std::string_view token, const json::object& header,
                const std::vector<JwtKey>& keys) {
   const std::string algorithm = text_of(header.if_contains("alg"));
@@ -147,8 +157,7 @@ JwtVerifier::Verdict JwtVerifier::verify(std::string_view token) const {
   if (!is_signed(token, header, *keys_of(*issuer))) return std::unexpected(issuer);
 
   for (const std::string& name : claim_names) {
-    const std::string value = text_of(find_claim(payload, name));
-    claims.values.push_back(value.empty() ? value : issuer->prefix + value);
+    claims.values.push_back(key_of(text_of(find_claim(payload, name)), *issuer, issuers));
   }
   if (plan_claim) claims.plans = plans_in(find_claim(payload, *plan_claim));
   return claims;

@@ -99,12 +99,14 @@ std::string_view KeyMask::path(std::string_view path, Arena& arena) {
   const Source captured{Kind::path};
   path_.read(path);
   if (path_.had_dot_segments()) path_.read(path = http::resolve_dot_segments(path, arena));
+  const auto whole_stand_in = [&] { return arena.join("/", stand_in(captured, path, arena)); };
+  if (path_.has_too_many_quirks()) return whole_stand_in();
   const http::Quirks possible = path_.possible_quirks() & ~http::quirk::ending_dropped;
   for (http::Quirks quirks = possible; quirks != 0; quirks = (quirks - 1) & possible) {
     path_.read(path, quirks);
     // Some servers find a key in it, in segments that are not the ones that it is spelled with.
     if (std::ranges::any_of(keyed_lengths_, [&](std::size_t length) { return is_key(length); })) {
-      return arena.join("/", stand_in(captured, path, arena));
+      return whole_stand_in();
     }
   }
   if (possible != 0) path_.read(path);

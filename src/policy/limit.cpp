@@ -91,4 +91,11 @@ std::string Limit::identity() const {
                      monthly ? "month" : std::to_string(shape.period.count()), per_text());
 }
 
+bool LimitUse::refuses_all_without_key(std::string_view method) const {
+  if (limit->dry_run || !terms.when.methods.contains(method)) return false;
+  if (limit->missing == Missing::reject) return true;
+  return terms.when.patterns.empty() && limit->missing != Missing::skip &&
+         limit->allowance_for(nullptr, anonymous_plan).capacity == 0;
+}
+
 }  // namespace penstock::policy

@@ -42,8 +42,8 @@ const Route* Selector::begin(const Request& request, std::string_view method) {
   target_path_ = request.head->path();
   path_.read(target_path_);
   has_dot_segments_ = path_.had_dot_segments();
+  arena_.clear();
   if (has_dot_segments_) {
-    arena_.clear();
     target_path_ = http::resolve_dot_segments(target_path_, arena_);
     path_.read(target_path_);
   }
@@ -74,13 +74,12 @@ void Selector::for_each_other_reading(const Route& route, const auto& visit) {
   for (http::Quirks quirks = possible; quirks != 0; quirks = (quirks - 1) & possible) {
     other_path_.read(target_path_, quirks);
     const PathReading other = route_of(other_path_);
-    if (matters(other, route, quirks)) caller_.while_reading(other, [&] { visit(other.route); });
+    if (other.route == nullptr || !matters(*other.route, route, quirks)) continue;
+    caller_.while_reading(other, [&] { visit(*other.route); });
   }
 }
 
-bool Selector::matters(const PathReading& other, const Route& route, http::Quirks quirks) const {
-  // /public/..%2Fadmin leaves its route, for a path that the config has opened to nobody.
-  if (other.route == nullptr) return other_path_.had_dot_segments();
+bool Selector::matters(const Route& other, const Route& route, http::Quirks quirks) const {
   if (quirks != http::quirk::ending_dropped) return true;
   const std::vector<Match::Segment>& own = route.match.segments;
   // A public /openapi.json stays public, whichever route takes /openapi.
@@ -88,28 +87,43 @@ bool Selector::matters(const PathReading& other, const Route& route, http::Quirk
       !own.empty() && own.size() == path_.segments().size() && !own.back().captures;
   if (route.is_public && spells_ending) return false;
   // A route for /feed.json is not also the route for / just because there is none for /feed.
-  return other.route->match.segments.size() >= own.size();
+  return other.match.segments.size() >= own.size();
+}
+
+// A path that may lead out of a public route is not public, wherever it might end up: servers
+// decode and resolve in more ways than can be tried.
+bool Selector::rejects_unknown(const Route& route) {
+  if (!request_.snapshot->clients.reject_unknown) return false;
+  return !route.is_public || path_.may_hide_dot_segment() ||
+         http::starts_like_authority(
+             http::strip_segments(target_path_, route.stripped_segments, arena_));
 }
 
 bool Selector::needs_key(const Route& route) {
-  bool does = request_.snapshot->needs_key(&route);
-  for_each_other_reading(route,
-                         [&](const Route* other) { does |= request_.snapshot->needs_key(other); });
+  bool does = false;
+  const auto consider = [&](const Route& one) {
+    does =
+        does || rejects_unknown(one) || std::ranges::any_of(one.limits, [&](const LimitUse& use) {
+          return use.refuses_all_without_key(method_);
+        });
+  };
+  consider(route);
+  for_each_other_reading(route, consider);
   return does;
 }
 
 void Selector::select_limits(const Route& route, Selection selection) {
-  if (!lets_caller_in(&route)) return;
-  add_route(route, selection);
-  for_each_other_reading(route, [&](const Route* other) {
-    if (lets_caller_in(other) && other != nullptr) add_route(*other, selection);
-  });
+  const auto select = [&](const Route& one) {
+    if (!rejects_unknown(one) || require_client()) add_route(one, selection);
+  };
+  select(route);
+  for_each_other_reading(route, select);
 }
 
-bool Selector::lets_caller_in(const Route* route) {
-  if (!request_.snapshot->rejects_unknown(route) || caller_.identity().is_known()) return true;
-  rejected_source_ = &client_source;
-  return false;
+// Returns whether the caller is known.
+bool Selector::require_client() {
+  if (!caller_.identity().is_known()) rejected_source_ = &client_source;
+  return caller_.identity().is_known();
 }
 
 bool Selector::enforces_body_key() const {
@@ -120,14 +134,15 @@ bool Selector::enforces_body_key() const {
 
 void Selector::select_courtesy(const Route* route, Selection selection) {
   selection.clear();
-  if (route != nullptr && (route->limits.empty() || caller_.is_exempt(*route))) return;
+  const bool is_open = route != nullptr && route->limits.empty() && !rejects_unknown(*route);
+  if (is_open || (route != nullptr && caller_.is_exempt(*route))) return;
   const Limit& limit = request_.snapshot->courtesy_limit;
   add(limit, limit.terms, route, selection);
 }
 
 void Selector::select_for_usage(Selection selection) {
   caller_.follow({});
-  if (!lets_caller_in(nullptr)) return;
+  if (request_.snapshot->clients.reject_unknown && !require_client()) return;
   std::unordered_set<const Limit*> seen;
   for (const Route& route : request_.snapshot->routes) {
     if (!route.match.takes_host(host_) || caller_.is_exempt(route)) continue;

@@ -28,6 +28,7 @@ class Selector {
   const Route* begin(const Request& request, std::string_view method);
 
   bool has_dot_segments() const { return has_dot_segments_; }
+  bool has_too_many_readings() const { return path_.has_too_many_quirks(); }
   bool asks_for_usage() const;
   Caller& caller() { return caller_; }
   // Set when the request is turned away for lack of this key.
@@ -48,8 +49,9 @@ class Selector {
  private:
   PathReading route_of(const http::PlainPath& path) const;
   void for_each_other_reading(const Route& route, const auto& visit);
-  bool matters(const PathReading& other, const Route& route, http::Quirks quirks) const;
-  bool lets_caller_in(const Route* route);
+  bool matters(const Route& other, const Route& route, http::Quirks quirks) const;
+  bool rejects_unknown(const Route& route);
+  bool require_client();
   void add_route(const Route& route, Selection selection);
   void add(const Limit& limit, const Terms& terms, const Route* route, Selection selection);
   bool make_key(const Limit& limit, const Route* route);

@@ -43,14 +43,6 @@ bool Snapshot::trusts(const IpAddress& address) const {
                              [&](const IpRange& range) { return range.contains(address); });
 }
 
-bool Snapshot::needs_key(const Route* route) const {
-  const auto rejects = [](const LimitUse& use) {
-    return use.limit->missing == Missing::reject && !use.limit->dry_run;
-  };
-  return rejects_unknown(route) ||
-         (route != nullptr && std::ranges::any_of(route->limits, rejects));
-}
-
 void Snapshot::bind(limit::Registry& registry, std::optional<std::size_t> memory) {
   const std::size_t keyed =
       std::ranges::count_if(limits, [](const Limit& limit) { return !limit.per.empty(); });

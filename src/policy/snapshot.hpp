@@ -91,12 +91,6 @@ struct Snapshot {
   // Those of the config, and last the built-in one.
   std::vector<const Limit*> every_limit() const;
   bool trusts(const IpAddress& address) const;
-  // Whether a caller with no known key gets 401 on the route. Null stands for no route.
-  bool rejects_unknown(const Route* route) const {
-    return clients.reject_unknown && (route == nullptr || !route->is_public);
-  }
-  // Whether that, or one of the route's limits, turns away a request that has no key.
-  bool needs_key(const Route* route) const;
   // Whether the limit is counted in the store.
   bool shares(const Limit& limit) const { return settings.store && !limit.per_node; }
 

@@ -95,6 +95,14 @@ bool tells_clients(const policy::Snapshot& snapshot, const Contents& contents) {
   });
 }
 
+bool tells_strangers(const policy::Snapshot& snapshot, const Contents& contents) {
+  const auto is_never_logged = [](const policy::Source& source) {
+    return source.kind == policy::Source::Kind::body || source.kind == policy::Source::Kind::jwt;
+  };
+  return tells_clients(snapshot, contents) &&
+         std::ranges::none_of(snapshot.clients.key, is_never_logged);
+}
+
 std::vector<std::vector<std::string>> find_lacks(const policy::Snapshot& snapshot,
                                                  const Contents& contents) {
   const bool knows_clients = tells_clients(snapshot, contents);

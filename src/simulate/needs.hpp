@@ -18,6 +18,8 @@ std::vector<std::vector<std::string>> find_lacks(const policy::Snapshot& snapsho
 
 // Whether the log has what tells the config's clients apart.
 bool tells_clients(const policy::Snapshot& snapshot, const Contents& contents);
+// Whether a line that shows no known key is sure to be a stranger's.
+bool tells_strangers(const policy::Snapshot& snapshot, const Contents& contents);
 
 // Whether the log records this, spelled as find_lacks() spells it.
 bool records(const Contents& contents, std::string_view need);

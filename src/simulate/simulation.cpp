@@ -197,7 +197,7 @@ Findings run(const Job& job) {
     trials.emplace_back(std::move(other), findings.first);
   }
   const bool skips_key_check =
-      snapshot->clients.reject_unknown && !tells_clients(*snapshot, stream.contents());
+      snapshot->clients.reject_unknown && !tells_strangers(*snapshot, stream.contents());
   for (Trial& trial : trials) {
     leave_out(*trial.snapshot, lacks);
     if (skips_key_check) trial.snapshot->clients.reject_unknown = false;
@@ -221,7 +221,7 @@ Findings run(const Job& job) {
   findings.notes = notes_on(*snapshot, stream.contents());
   if (skips_key_check) {
     findings.notes.emplace_back(
-        "The log records no client's key, so nobody was rejected as unknown.");
+        "The log cannot show every client's key, so `unknown: reject` was left out.");
   }
   add_limits(trials, stream, lacks, findings);
   return findings;

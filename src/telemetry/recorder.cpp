@@ -13,6 +13,7 @@ Fate fate_of(Outcome outcome) {
     case Outcome::limited: return Fate::limited;
     case Outcome::no_route: return Fate::no_route;
     case Outcome::too_large: return Fate::too_large;
+    case Outcome::ambiguous_path: return Fate::bad_request;
     case Outcome::ambiguous_key:
     case Outcome::unreadable_body: return Fate::bad_key;
     case Outcome::missing_key: return Fate::missing_key;

@@ -215,15 +215,16 @@ TEST_CASE("files are found beside the config, and all are listed for watching") 
   CHECK_FALSE(missing.snapshot);
   CHECK(missing.files == std::vector{path, scratch.path() + "/c.json"});
 
+  const policy::Source header_k{policy::Source::Kind::header, "K"};
   scratch.write("c.json", "[\n\t{\"name\": \"a\", \"keys\": [\"k\"]}\n]");
   const config::Loaded whole = config::load(path);
   REQUIRE(whole.errors.empty());
-  CHECK(whole.snapshot->clients.with_key({}, "k")->name == "a");
+  CHECK(whole.snapshot->clients.with_key(header_k, "k")->name == "a");
   CHECK(whole.snapshot->state_dir == scratch.path() + "/state");
 
   scratch.write("c.json", "[\r{\"name\": \"\\u00e9\\ud83d\\ude00\",\r\"keys\": \"k\"}]\r");
   REQUIRE(config::load(path).errors.empty());
-  CHECK(config::load(path).snapshot->clients.with_key({}, "k")->name == "\u00e9\U0001f600");
+  CHECK(config::load(path).snapshot->clients.with_key(header_k, "k")->name == "\u00e9\U0001f600");
 
   scratch.write("c.json", "[{\"name\": \"a\"}]");
   CHECK(config::load(path).errors ==

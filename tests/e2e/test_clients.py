@@ -243,7 +243,17 @@ def test_an_empty_prefix_keeps_the_counts_of_what_was_the_only_issuer(start):
     assert gateway.get("/", issued("us", SECRET)).status == 200
     gateway.reload(jwt=[ISSUERS[0] | {"prefix": ""}, ISSUERS[1]], routes=routes)
     assert gateway.statuses(2, "/", issued("us", SECRET)) == [200, 429]
-    assert gateway.get("/", issued("them", OTHER_SECRET, "42", "partner")).status == 200
+    other = issued("them", OTHER_SECRET, "42", "partner")
+    assert gateway.statuses(2, "/", issued("us", SECRET, "them#42")) == [200, 200]
+    assert gateway.statuses(3, "/", other) == [200, 200, 429]
+
+
+def test_a_key_marked_as_a_claim_needs_a_token(start):
+    listed = [{"name": "ann", "keys": "jwt:42"}]
+    clients = {"key": ["header:K", "jwt:sub"], "unknown": "reject", "list": listed}
+    gateway = start(jwt=ISSUERS[0], usage_path="/usage", clients=clients)
+    assert gateway.get("/usage", issued("us", SECRET)).json()["client"] == "ann"
+    assert gateway.get("/usage", {"K": "42"}).status == 401
 
 
 @pytest.mark.parametrize(
@@ -254,6 +264,7 @@ def test_an_empty_prefix_keeps_the_counts_of_what_was_the_only_issuer(start):
         ({"jwt": {"jwks_url": "https://a.test/k"}}, "audience: any"),
         ({"jwt": {"jwks_url": "https://a.test/k", "audience": []}}, "audience: any"),
         ({"jwt": [{"jwks_url": "https://a.test/k", "issuer": "a"}]}, "audience: any"),
+        ({"jwt": {"secret": []}}, 'needs a "secret"'),
         ({"jwt": []}, "1 to 100"),
         ({"jwt": [{"secret": SECRET, "issuer": f"i{n}"} for n in range(101)]}, "1 to 100"),
         ({"jwt": [ISSUERS[0], {"secret": SECRET}]}, '"issuer"'),

@@ -5,7 +5,8 @@ import json
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
-from harness import H1, H1_TLS, H2_TLS, wait_until
+from harness import H1, H1_TLS, H2_TLS, in_background, wait_until
+from harness.admin import Admin
 from harness.certificates import authority
 
 LIMIT = {"rate": "1000000/h", "per": "jwt:sub", "missing": "reject"}
@@ -152,9 +153,9 @@ def test_redirects_are_followed(start, issuer, new_upstream, keys, protocol):
     [
         ("{plain}", "from https to http"),
         ("/start", "more than five times"),
-        ("unix:/run/keys.sock", "no http or https URL"),
-        ("h2c://127.0.0.1:1/", "no http or https URL"),
-        ("", "no http or https URL"),
+        ("unix:/run/keys.sock", "no valid http or https URL"),
+        ("h2c://127.0.0.1:1/", "no valid http or https URL"),
+        ("", "no valid http or https URL"),
     ],
 )
 def test_an_unsafe_redirect_is_not(start, issuer, new_upstream, keys, location, complaint):
@@ -204,3 +205,17 @@ def test_a_set_may_have_1_mib(start, issuer, keys, size, status):
     key = json.loads(jwt.algorithms.RSAAlgorithm.to_jwk(keys["old"].public_key()))
     issuer.serve(json.dumps({"keys": [key]}).ljust(size))
     assert start().get("/", issuer.bearer("old")).status == status
+
+
+def test_a_reload_behind_one_that_waits_for_an_issuer_is_applied(new_gateway, new_upstream):
+    silent = new_upstream()
+    silent.manual()
+    gateway = new_gateway()
+    gateway.defaults["admin"] = "127.0.0.1:0"
+    gateway.save()
+    admin = Admin(gateway.start("run", "--no-watch"))
+    gateway.save(jwt={"jwks_url": silent.url, "audience": "api"})
+    first = in_background(admin.request, "POST", "/api/reload")
+    silent.next()
+    gateway.save()
+    assert (admin.request("POST", "/api/reload").status, first.result().status) == (200, 200)

@@ -71,17 +71,23 @@ TEST_CASE("no spelling of a path leads a stranger from a public route to another
 routes:
   - {path: /open, public: true}
   - {path: /open/admin}
+  - {path: '/open/{id}/edit'}
+  - {path: /cut/open, public: true, strip_prefix: /cut}
+  - {path: /bare, public: true, strip_prefix: true}
   - {path: /api}
   - {path: /api/spec.json, public: true}
   - {path: '/api/{id}'})");
   for (const char* const target :
        {"/open/../api", "/open/..%2Fapi", "/open/..;/api", "/open/..\\api", "/open/..%2Funlisted",
-        "/open/admin;x", "/open/admin.json", "/open/admin%2Fx", "/open/admin#x"}) {
+        "/open/admin;x", "/open/admin.json", "/open/admin%2Fx", "/open/admin#x",
+        "/open/a%5Cb/..%2F..%2Fapi", "/open/a%2Fb/..\\..\\api", "/open/a%5Cb/..\\..\\api",
+        "//open/api", "/open/a%5Cb%2Fedit", "/cut/open/..%2F..%2Fcut/open/x", "/bare//x/api"}) {
     CAPTURE(target);
     CHECK(gateway.statuses(1, {target}) == "401");
     CHECK(gateway.statuses(1, {target, {"K: k"}}) == "200");
   }
-  for (const char* const target : {"/open/a%2Fb", "/open/a.json", "/open/a;x", "/api/spec.json"}) {
+  for (const char* const target :
+       {"/open/a%2Fb", "/open/a.json", "/open/a;x", "/open/a..b", "/open//a", "/api/spec.json"}) {
     CAPTURE(target);
     CHECK(gateway.statuses(1, {target}) == "200");
   }
@@ -100,11 +106,16 @@ x-headers: &headers {X-Secret: s, Host: inner.test}
 routes:
   - {path: /, request_headers: *headers}
   - {path: /open, public: true, request_headers: *headers}
+  - {path: /office, public: true, request_headers: *headers, limit: 0/s, exempt: 10.0.0.0/8}
+  - path: /paid
+    public: true
+    request_headers: *headers
+    limit: {per: client, rate: {anonymous: 0/h, pro: 9/h}}
   - path: /keyed
     public: true
     request_headers: *headers
     limit: {rate: 9/h, per: 'header:T', missing: reject})");
-  for (const char* const target : {"/", "/keyed", "/open/..%2Fx"}) {
+  for (const char* const target : {"/", "/keyed", "/office", "/paid", "/open/..%2Fx"}) {
     CAPTURE(target);
     const auto call = gateway.call(preflight_for(target));
     CHECK(call->is_forwarded());
@@ -134,7 +145,8 @@ routes: [{path: '/{token}/hook', limit: 100000/h}])");
   CHECK(client_of("/a%2Fb%2Fc/hook") == "ann");
   CHECK(client_of("/b;x/hook").empty());
 
-  constexpr std::array pieces{"/", "%2F", "\\", "..%2F", "..;", ";", "#", ".json", "b", "hook"};
+  constexpr std::array pieces{"/", "%2F", "%5C",   "\\", "..%2F", "..;",
+                              ";", "#",   ".json", "b",  "hook"};
   std::mt19937 random(1);
   for (int round = 0; round < 2000; ++round) {
     std::string target = "/b/hook/";
@@ -152,6 +164,46 @@ routes:
   - {path: '/{token}'}
   - {path: /export, limit: {rate: 1/h, per: client}})");
   CHECK(gateway.statuses(2, {"/k/..%2Fexport"}) == "200 429");
+}
+
+TEST_CASE("one odd separator does not hide what another does from the limits") {
+  Gateway gateway("routes: [{path: /}, {path: /login, limit: 0/s}]");
+  for (const char* const target : {"/a%5Cb/..%2Flogin", "/a%2Fb/..\\login", "/a\\b/..%5clogin"}) {
+    CAPTURE(target);
+    CHECK(gateway.statuses(1, {target}) == "429");
+  }
+  CHECK(gateway.statuses(1, {"/a%2Fb%5Cc\\d;e.json"}) == "200");
+  CHECK(gateway.statuses(1, {"/a%2Fb%5Cc\\d;e#f.json"}) == "400");
+}
+
+TEST_CASE("a route can be open to exempt addresses and known clients alone") {
+  Gateway gateway(ann_only + R"(
+routes:
+  - {path: /, public: true, exempt: 10.0.0.0/8, limit: {rate: 9/h, per: client, missing: reject}})");
+  CHECK(gateway.statuses(1, {.from = "10.0.0.1"}) == "200");
+  CHECK(gateway.statuses(1, {"/", {"K: k"}}) == "200");
+  CHECK(gateway.statuses(1) == "401");
+}
+
+TEST_CASE("preflights that skip the key check meet the built-in limit") {
+  Gateway gateway(ann_only + "routes: [{path: /}]");
+  CHECK(gateway.admitted(6001, preflight_for("/")) == 6000);
+}
+
+TEST_CASE("a listed address or claim is no key for whoever says it") {
+  Gateway gateway(R"(
+jwt: [{issuer: us, secret: a secret of at least thirty-two bytes}]
+clients:
+  key: ['header:K', ip, 'jwt:sub']
+  unknown: reject
+  list: [{name: ann, keys: [k, 10.0.0.1, 'us#1', 'jwt:us#2']}]
+routes: [{path: /}])");
+  CHECK(gateway.statuses(1, {"/", {"K: k"}}) == "200");
+  CHECK(gateway.statuses(1, {.from = "10.0.0.1"}) == "200");
+  for (const std::string said : {"10.0.0.1", "us#1", "us#2", "jwt:us#2"}) {
+    CAPTURE(said);
+    CHECK(gateway.statuses(1, {"/", {"K: " + said}}) == "401");
+  }
 }
 
 }  // namespace penstock::testing

@@ -176,7 +176,12 @@ routes: [{path: /, limit: {rate: 3/min, per: ip}}]
 )";
   const Findings unrecorded = simulated(config, logged(5, 0));
   CHECK(unrecorded.totals.admitted == 3);
-  CHECK(unrecorded.notes.at(0).contains("nobody was rejected"));
+  CHECK(unrecorded.notes.at(0).contains("`unknown: reject` was left out"));
+  const std::string in_body = R"(
+clients: {key: ['body:k', 'query:k'], unknown: reject, list: [{name: acme, keys: [secret]}]}
+routes: [{path: /}]
+)";
+  CHECK(simulated(in_body, logged(5, 0)).totals.admitted == 5);
   const Findings recorded = simulated(
       config, logged(1, 0, R"(,"http_x_key":"secret")") + logged(4, 0, R"(,"http_x_key":"x")"));
   CHECK(recorded.totals.admitted == 1);
