@@ -106,11 +106,10 @@ std::string describe_result(const policy::Snapshot& snapshot, policy::Admission&
                             http::RequestHead& head) {
   if (admission.outcome() == Outcome::allowed) {
     admission.rewrite(head);
-    const policy::Route& route = *admission.route();
-    const bool withholds = admission.withholds_headers() && !route.request_headers.empty();
     return fmt::format("forwarded to {} as {} {}{}, while its limits have room\n",
-                       snapshot.settings.upstreams[route.upstream].name, head.method, head.target,
-                       withholds ? " without request_headers" : "");
+                       snapshot.settings.upstreams[admission.route()->upstream].name, head.method,
+                       head.target,
+                       admission.withholds_headers() ? " without request_headers" : "");
   }
   if (admission.outcome() == Outcome::usage) return "answered with the caller's usage\n";
   if (admission.outcome() == Outcome::limited) return "always refused: it can never fit\n";

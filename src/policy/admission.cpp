@@ -96,8 +96,7 @@ Step Admission::choose_limits(std::optional<std::string_view> body, Instant now)
   route_ = selector.begin({snapshot_, head_, peer_, body, now.wall},
                           asked_method.value_or(head_->method));
   has_dot_segments_ = selector.has_dot_segments();
-  // The reply to TRACE shows the caller what the upstream got.
-  withholds_headers_ = equals_ignoring_case(head_->method, "TRACE");
+  withholds_headers_ = false;
 
   if (selector.asks_for_usage()) {
     route_ = nullptr;
@@ -110,9 +109,12 @@ Step Admission::choose_limits(std::optional<std::string_view> body, Instant now)
   } else if (route_->max_body && head_->content_length > route_->max_body) {
     return reply(Outcome::too_large);
   } else if (is_preflight_) {
-    withholds_headers_ = selector.needs_key(*route_);
+    withholds_headers_ = !route_->request_headers.empty() && selector.needs_key(*route_);
     selector.select_courtesy(route_, selection);
   } else {
+    // The reply to TRACE shows the caller what the upstream got.
+    withholds_headers_ =
+        !route_->request_headers.empty() && equals_ignoring_case(head_->method, "TRACE");
     selector.select_limits(*route_, selection);
     if (selector.caller().needs_body()) {
       selection.clear();
@@ -172,13 +174,13 @@ Step Admission::read_usage(Instant now) {
   selection.clear();
   Selector& selector = gate_.workspace_->selector;
   selector.begin({snapshot_, head_, peer_, "", now.wall}, head_->method);
-  selector.select_for_usage(selection);
+  const bool may_read = selector.select_for_usage(selection);
   Caller& caller = selector.caller();
   client_ = caller.identity().client;
   plan_ = fmt::to_string(fmt::join(caller.plans(), ", "));
   faulty_source_ = caller.ambiguous_source();
   if (faulty_source_ != nullptr) return reply(Outcome::ambiguous_key);
-  if (!caller.identity().is_known() && snapshot_->clients.reject_unknown) {
+  if (!may_read) {
     faulty_source_ = selector.rejected_source();
     return reply(Outcome::missing_key);
   }

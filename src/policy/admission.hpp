@@ -108,7 +108,7 @@ class Admission {
   const Route* route() const { return route_; }
   bool peer_is_trusted() const { return peer_is_trusted_; }
   bool is_preflight() const { return is_preflight_; }
-  // Whether the upstream is not to get the route's `request_headers`, which may hold a secret.
+  // Whether the route has `request_headers` that the upstream is not to get: they may be secrets.
   bool withholds_headers() const { return withholds_headers_; }
   // These two are worked out only when there is an access log. Null for a caller that is not
   // listed.

@@ -97,6 +97,7 @@ const Caller::Identity& Caller::identity() {
 void Caller::identify() {
   identity_.client = nullptr;
   identity_.subject.clear();
+  plans_ = {};
   for (const Source& source : request_.snapshot->clients.key) {
     if (recognise(source, value(source))) return;
     // A client whose key is lost in another reading of the path is no stranger for that.
@@ -112,17 +113,24 @@ bool Caller::recognise(const Source& source, std::string_view key) {
 }
 
 std::span<const std::string> Caller::plans() {
-  const Client* const client = identity().client;
-  if (client != nullptr && !client->plan.empty()) return {&client->plan, 1};
+  const Identity& caller = identity();
+  if (plans_.empty()) plans_ = find_plans(caller);
+  return plans_;
+}
+
+std::span<const std::string> Caller::find_plans(const Identity& caller) {
+  const auto only = [this](std::string_view name) {
+    plan_ = name.empty() ? default_plan : name;
+    for (char& letter : plan_) letter = to_lower(letter);
+    return std::span(&plan_, 1);
+  };
+  if (!caller.is_known()) return only(anonymous_plan);
+  if (caller.client != nullptr && !caller.client->plan.empty()) return {&caller.client->plan, 1};
   const std::optional<Source>& source = request_.snapshot->clients.plan_from;
-  plan_ = identity_.is_known() ? "" : anonymous_plan;
-  if (plan_.empty() && source && source->kind == Kind::jwt) {
-    if (claims() != nullptr && !claims()->plans.empty()) return claims()->plans;
-  } else if (plan_.empty() && source) {
-    plan_ = to_lower(value(*source));
-  }
-  if (plan_.empty()) plan_ = default_plan;
-  return {&plan_, 1};
+  if (!source) return only(default_plan);
+  if (source->kind != Kind::jwt) return only(value(*source));
+  if (claims() == nullptr || claims()->plans.empty()) return only(default_plan);
+  return claims()->plans;
 }
 
 std::string_view Caller::value(const Source& source) {

@@ -54,7 +54,7 @@ class Caller {
 
   const IpAddress& address();
   const Identity& identity();
-  // In lower case: one, unless a token lists several. Holds until the next call.
+  // In lower case: one, unless a token lists several. Holds as long as the identity does.
   std::span<const std::string> plans();
   // Empty when the request has none. Holds until the next call of any function here.
   std::string_view value(const Source& source);
@@ -77,6 +77,7 @@ class Caller {
   void switch_to(const PathReading& reading);
   void identify();
   bool recognise(const Source& source, std::string_view key);
+  std::span<const std::string> find_plans(const Identity& caller);
 
   Request request_;
   PathReading own_reading_;
@@ -85,12 +86,14 @@ class Caller {
   std::optional<IpAddress> address_;
   bool is_identified_ = false;
   Identity identity_;
+  // Empty until they are asked for.
+  std::span<const std::string> plans_;
+  std::string plan_;
   std::optional<const JwtClaims*> claims_;
   const Source* ambiguous_source_ = nullptr;
   bool is_body_unreadable_ = false;
   bool needs_body_ = false;
 
-  std::string plan_;
   std::string value_;
   ValueFinder finder_;
   JwtCache tokens_;

@@ -99,17 +99,15 @@ bool Selector::rejects_unknown(const Route& route) {
              http::strip_segments(target_path_, route.stripped_segments, arena_));
 }
 
+bool Selector::refuses_without_key(const Route& route) {
+  const auto refuses = [&](const LimitUse& use) { return use.refuses_all_without_key(method_); };
+  return rejects_unknown(route) || std::ranges::any_of(route.limits, refuses);
+}
+
 bool Selector::needs_key(const Route& route) {
-  bool does = false;
-  const auto consider = [&](const Route& one) {
-    does =
-        does || rejects_unknown(one) || std::ranges::any_of(one.limits, [&](const LimitUse& use) {
-          return use.refuses_all_without_key(method_);
-        });
-  };
-  consider(route);
-  for_each_other_reading(route, consider);
-  return does;
+  bool needs = refuses_without_key(route);
+  for_each_other_reading(route, [&](const Route& other) { needs |= refuses_without_key(other); });
+  return needs;
 }
 
 void Selector::select_limits(const Route& route, Selection selection) {
@@ -140,9 +138,9 @@ void Selector::select_courtesy(const Route* route, Selection selection) {
   add(limit, limit.terms, route, selection);
 }
 
-void Selector::select_for_usage(Selection selection) {
+bool Selector::select_for_usage(Selection selection) {
   caller_.follow({});
-  if (request_.snapshot->clients.reject_unknown && !require_client()) return;
+  if (request_.snapshot->clients.reject_unknown && !require_client()) return false;
   std::unordered_set<const Limit*> seen;
   for (const Route& route : request_.snapshot->routes) {
     if (!route.match.takes_host(host_) || caller_.is_exempt(route)) continue;
@@ -153,6 +151,7 @@ void Selector::select_for_usage(Selection selection) {
       }
     }
   }
+  return true;
 }
 
 void Selector::add_route(const Route& route, Selection selection) {

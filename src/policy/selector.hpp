@@ -43,14 +43,16 @@ class Selector {
   void select_limits(const Route& route, Selection selection);
   // The built-in limit alone, unless the route exempts the caller.
   void select_courtesy(const Route* route, Selection selection);
-  // Every limit, on any route, whose counter can be told from this request.
-  void select_for_usage(Selection selection);
+  // Every limit, on any route, whose counter can be told from this request. Returns false, and
+  // selects none, for a caller that is rejected as unknown.
+  [[nodiscard]] bool select_for_usage(Selection selection);
 
  private:
   PathReading route_of(const http::PlainPath& path) const;
   void for_each_other_reading(const Route& route, const auto& visit);
   bool matters(const Route& other, const Route& route, http::Quirks quirks) const;
   bool rejects_unknown(const Route& route);
+  bool refuses_without_key(const Route& route);
   bool require_client();
   void add_route(const Route& route, Selection selection);
   void add(const Limit& limit, const Terms& terms, const Route* route, Selection selection);

@@ -76,7 +76,8 @@ struct Snapshot {
   Limit courtesy_limit;
   Clients clients;
   std::shared_ptr<JwtVerifier> jwt;
-  Source jwt_from{Source::Kind::header, "Authorization"};
+  // Where a request has its token, if there is a verifier.
+  Source jwt_from;
 
   std::vector<IpRange> trusted_proxies;
   std::string client_ip_header = "X-Forwarded-For";

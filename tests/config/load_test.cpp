@@ -206,6 +206,14 @@ TEST_CASE("anchors, merges, variables, letter case and Windows line ends all wor
   CHECK(route.limits[0].limit->shape.algorithm == limit::Algorithm::token_bucket);
 }
 
+TEST_CASE("public is an error where it would mislead") {
+  check_sole_error(upstream + "routes: [{path: /, public: false}]", "unknown: reject");
+  check_sole_error(upstream + R"(
+clients: {key: 'header:K', unknown: reject, list: [{name: ann, keys: [k], plan: pro}]}
+routes: [{path: /, public: true, limit: {per: client, rate: {pro: 1/h}}}])",
+                   "callers without a known key have no rate");
+}
+
 TEST_CASE("files are found beside the config, and all are listed for watching") {
   const Scratch scratch;
   const std::string path = scratch.write(

@@ -151,7 +151,6 @@ bool may_hold_key(std::string_view input) {
 
 void check_requests(std::string_view input) {
   if (input.size() < choice_count) return;
-  Wire::loop();
   static Site site;
   const policy::Server server{site.socket_path, 0, policy::Scheme::unix_socket, "localhost"};
   const config::Loaded loaded =

@@ -2,7 +2,6 @@
 
 #include <random>
 
-#include "config/load.hpp"
 #include "support/catch.hpp"
 #include "support/gateway.hpp"
 
@@ -17,13 +16,6 @@ Ask preflight_for(const std::string& target) {
   return {target,
           {"Origin: https://a.test", "Access-Control-Request-Method: POST", "X-Secret: forged"},
           "OPTIONS"};
-}
-
-std::string only_error_in(const std::string& yaml) {
-  const auto errors = config::load_text(yaml, "routes.yaml", {.needs_upstream = false}).errors;
-  CAPTURE(errors);
-  REQUIRE(errors.size() == 1);
-  return errors[0];
 }
 
 }  // namespace
@@ -91,13 +83,6 @@ routes:
     CAPTURE(target);
     CHECK(gateway.statuses(1, {target}) == "200");
   }
-}
-
-TEST_CASE("public is an error where it would mislead") {
-  CHECK(only_error_in("routes: [{path: /, public: false}]").contains("unknown: reject"));
-  const std::string route =
-      "routes: [{path: /, public: true, limit: {per: client, rate: {pro: 1/h}}}]";
-  CHECK(only_error_in(ann_only + route).contains("callers without a known key have no rate"));
 }
 
 TEST_CASE("a preflight gets no request_headers but Host where a key is needed") {
