@@ -70,8 +70,10 @@ class Cluster:
             for other in self.nodes:
                 other("CLUSTER", "MEET", "127.0.0.1", node.port, bus)
             self.nodes.append(node)
+        # Without full coverage a node says "ok" before it has heard of the others' slots.
+        formed = {b"cluster_state:ok", b"cluster_slots_ok:16384"}
         wait_until(
-            lambda: all(b"cluster_state:ok" in node("CLUSTER", "INFO") for node in self.nodes),
+            lambda: all(formed <= set(node("CLUSTER", "INFO").split()) for node in self.nodes),
             "the Cluster to form",
         )
 
