@@ -7,7 +7,7 @@
 #include <mutex>
 #include <thread>
 
-#include "app/machine.hpp"
+#include "app/cgroup.hpp"
 #include "base/log.hpp"
 #include "limit/registry.hpp"
 #include "store/state_file.hpp"
@@ -59,7 +59,7 @@ class Bookkeeper::Books {
         log::info("limit {} starts afresh", limit.quoted_name);
       }
     }
-    const auto cap = memory_cap();
+    const auto cap = CgroupLimits::read().memory;
     snapshot.bind(registry_, cap ? std::optional(*cap / 2) : std::nullopt);
 
     watched_.clear();

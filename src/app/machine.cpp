@@ -2,12 +2,11 @@
 
 #include <sched.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
-#include <optional>
 
-#include "base/text.hpp"
+#include "app/cgroup.hpp"
 
 namespace penstock::app {
 namespace {
@@ -16,42 +15,19 @@ constexpr rlim_t most_descriptors = 1024 * 1024;
 // For listeners, loops, files and the connections being turned away.
 constexpr rlim_t reserved_descriptors = 128;
 
-// A container is often given a share of time on all CPUs, rather than some of the CPUs.
-std::optional<unsigned> cpu_quota() {
-  std::ifstream file("/sys/fs/cgroup/cpu.max");
-  unsigned long quota = 0;
-  unsigned long period = 0;
-  if (!(file >> quota >> period) || period == 0) return std::nullopt;
-  return static_cast<unsigned>((quota + period - 1) / period);
-}
-
 }  // namespace
 
 unsigned usable_cpus() {
   cpu_set_t allowed{};
   sched_getaffinity(0, sizeof(allowed), &allowed);
-  const auto count = static_cast<unsigned>(CPU_COUNT(&allowed));
-  return std::max(1U, std::min(count, cpu_quota().value_or(count)));
+  const std::size_t count = CPU_COUNT(&allowed);
+  return static_cast<unsigned>(
+      std::max(1UZ, std::min(count, CgroupLimits::read().cpus.value_or(count))));
 }
 
-std::optional<std::size_t> memory_cap() {
-  std::optional<std::size_t> cap;
-  const auto consider = [&](const std::string& file) {
-    std::string text;
-    std::ifstream(file) >> text;
-    const auto bytes = parse_number<std::size_t>(text);
-    if (bytes && (!cap || *bytes < *cap)) cap = bytes;
-  };
-  consider("/sys/fs/cgroup/memory/memory.limit_in_bytes");
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::/")) continue;
-    for (line = line.substr(3) + "/"; !line.empty();) {
-      line.erase(line.rfind('/'));
-      consider("/sys/fs/cgroup" + line + "/memory.max");
-    }
-  }
-  return cap;
+std::size_t usable_memory() {
+  const std::size_t machine = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return std::min(machine, CgroupLimits::read().memory.value_or(machine));
 }
 
 std::size_t claim_descriptors() {

@@ -10,8 +10,8 @@ namespace penstock::app {
 
 unsigned usable_cpus();
 
-// The tightest memory limit on this process's control group or on any above it.
-std::optional<std::size_t> memory_cap();
+// The container's or the service's limit, or else all that the machine has.
+std::size_t usable_memory();
 
 // Raises the limit on open files as far as is allowed, and returns how many clients fit in it.
 std::size_t claim_descriptors();

@@ -42,9 +42,9 @@ void Reloader::ask_for_reload(std::function<void()> then) {
 
 void Reloader::check() {
   next_check_.set(check_interval);
-  if (is_applying_) return;
+  if (is_reloading_) return;
   if (watch_.look()) {
-    if (asked_ || (on_save_ && watch_.differs_from_loaded())) reload();
+    if (asked_ || (on_save_ && watch_.differs_from_loaded())) start_loading();
   } else if (!waiting_.empty() && loop_.now().steady > waiting_since_ + patience_with_writer) {
     being_served_.swap(waiting_);
     conclude(
@@ -53,13 +53,28 @@ void Reloader::check() {
   }
 }
 
-void Reloader::reload() {
-  config::Loaded loaded = load();
-  // A file that changed while it was read may have been read half written: try again.
-  asked_ = !watch_.look();
-  if (asked_) return;
+// On a thread of its own, since a large config takes seconds and signals must not wait for it.
+void Reloader::start_loading() {
+  is_reloading_ = true;
+  asked_ = false;
   being_served_.swap(waiting_);
-  is_applying_ = true;
+  watch_.mark_loaded();
+  loader_ = std::jthread([this] {
+    const auto loaded = std::make_shared<config::Loaded>(config::load(path_, overrides_));
+    loop_.post([this, loaded] { on_loaded(*loaded); });
+  });
+}
+
+void Reloader::on_loaded(config::Loaded& loaded) {
+  loader_.join();
+  watch_.watch(loaded.files);
+  // A file that changed while it was read may have been read half written: try again.
+  if (!watch_.look()) {
+    waiting_.append_range(std::exchange(being_served_, {}));
+    asked_ = true;
+    is_reloading_ = false;
+    return;
+  }
   try {
     if (loaded.snapshot) return gateway_->apply(loaded.snapshot, [this] { conclude({}); });
   } catch (const std::runtime_error& error) {
@@ -73,7 +88,7 @@ void Reloader::conclude(std::vector<std::string> errors) {
   for (const std::string& error : errors) log::error("{}", error);
   if (admin::Server* const admin = gateway_->admin()) admin->note_reload(std::move(errors));
   has_worked ? log::info("reloaded {}", path_) : log::error("keeping the previous config");
-  is_applying_ = false;
+  is_reloading_ = false;
   // Time spent on this reload was not spent waiting for a writer.
   waiting_since_ = loop_.now().steady;
   for (const auto& then : std::exchange(being_served_, {})) then();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <thread>
 
 #include "app/file_watch.hpp"
 #include "app/gateway.hpp"
@@ -14,6 +15,9 @@ class Reloader {
   Reloader(net::Loop& loop, std::string path, config::Overrides overrides);
 
   config::Loaded load();
+  // Whether a reload is reading the files. That cannot be interrupted, and destroying the reloader
+  // waits for it.
+  bool is_loading() const { return loader_.joinable(); }
 
   // From now on, saves are applied to the gateway; without `on_save`, only when asked for.
   void serve(Gateway& gateway, bool on_save);
@@ -22,7 +26,8 @@ class Reloader {
 
  private:
   void check();
-  void reload();
+  void start_loading();
+  void on_loaded(config::Loaded& loaded);
   void conclude(std::vector<std::string> errors);
 
   net::Loop& loop_;
@@ -33,11 +38,12 @@ class Reloader {
   Gateway* gateway_ = nullptr;
   bool on_save_ = false;
   bool asked_ = false;
-  bool is_applying_ = false;
-  // For the next reload, and for the one that is being applied.
+  bool is_reloading_ = false;
+  // For the next reload, and for the one that is under way.
   std::vector<std::function<void()>> waiting_;
   std::vector<std::function<void()>> being_served_;
   SteadyTime waiting_since_;
+  std::jthread loader_;
 };
 
 }  // namespace penstock::app

@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <optional>
 
 #include "app/check.hpp"
@@ -33,8 +34,9 @@ void print_demo_hints(Gateway& gateway, const policy::Snapshot& snapshot,
 }  // namespace
 
 int serve(const ServeOptions& options) {
-  // A closed log pipe is no reason to stop serving.
+  // A closed log pipe or a file-size limit is no reason to stop serving. The write fails instead.
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   net::Loop loop;
   std::optional<EchoApi> echo;
   config::Overrides overrides;
@@ -74,6 +76,11 @@ int serve(const ServeOptions& options) {
   reloader.serve(*gateway, options.reload_on_save);
   loop.run();
   gateway.reset();
+  if (reloader.is_loading()) {
+    // An ordinary exit would destroy what that thread is using.
+    std::ignore = log::finish();
+    std::_Exit(0);
+  }
   return 0;
 }
 

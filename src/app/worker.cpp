@@ -60,6 +60,7 @@ bool Worker::believes_proxy_header_of(const IpAddress& peer) {
 void Worker::drain(std::function<void()> on_drained) {
   on_drained_ = std::move(on_drained);
   roster_.drain();
+  proxy_.stop_keeping_slots();
   check_drained();
 }
 

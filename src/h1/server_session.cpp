@@ -122,7 +122,11 @@ void ServerSession::on_client_finished_sending() {
   if (is_tunnel_) return end_request();
   const bool half_closed =
       reading_ == Reading::nothing && loop().now().steady - request_ended_ < half_close_window;
-  if (!half_closed) abandon_request(Kind::broken, "the client hung up");
+  half_closed ? on_input_end_ahead() : abandon_request(Kind::broken, "the client hung up");
+}
+
+void ServerSession::on_input_end_ahead() {
+  if (listener_ != nullptr) listener_->on_half_close();
 }
 
 void ServerSession::on_patience_exhausted() {

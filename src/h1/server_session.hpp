@@ -29,6 +29,7 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
 
   std::size_t receive(std::string_view bytes) override;
   void on_client_finished_sending() override;
+  void on_input_end_ahead() override;
   void on_patience_exhausted() override;
   void on_lost(std::string_view reason) override;
   void on_drained() override;
@@ -42,6 +43,7 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
   void release() override;
   const http::Peer& peer() const override { return client(); }
   void listen(http::Listener& listener) override { listener_ = &listener; }
+  bool is_half_closed() const override { return connection().has_input_ended(); }
 
   std::size_t read_head(std::string_view bytes);
   void begin_request(const Envelope& envelope);

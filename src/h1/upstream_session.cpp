@@ -42,6 +42,15 @@ void UpstreamSession::send_head(const http::RequestHead& head) {
   write_request_head(*connection_, head, request_framing_);
 }
 
+// A server that watches for hang-ups takes a half-close for one. Any other goes on, and answers.
+http::Cancellation UpstreamSession::cancel() {
+  if (!has_sent_any()) return http::Cancellation::not_sent;
+  dismiss();
+  connection_->end_output();
+  connection_->resume();
+  return http::Cancellation::pending;
+}
+
 void UpstreamSession::send_data(std::string_view data) {
   write_data(*connection_, request_framing_, data);
 }
@@ -151,8 +160,7 @@ void UpstreamSession::on_input_end() {
 
 void UpstreamSession::on_closed(std::string_view reason) {
   if (heard_reply_) return fail(Kind::broken, reason);
-  const bool sent_nothing = connection_->bytes_sent() == sent_before_request_;
-  fail(sent_nothing ? Kind::unprocessed : Kind::unanswered, reason);
+  fail(has_sent_any() ? Kind::unanswered : Kind::unprocessed, reason);
 }
 
 void UpstreamSession::fail(Kind kind, std::string_view reason) {

@@ -27,6 +27,7 @@ class UpstreamSession final : public net::Resident,
   enum class Reading : std::uint8_t { idle, head, body, done, closed };
 
   void send_head(const http::RequestHead& head) override;
+  http::Cancellation cancel() override;
   void send_data(std::string_view data) override;
   void send_end(const http::Fields& trailers) override;
   bool congested() const override { return connection_->congested(); }
@@ -43,6 +44,7 @@ class UpstreamSession final : public net::Resident,
   void begin_response(const Envelope& envelope);
   std::size_t read_body(std::string_view bytes);
   void end_response();
+  bool has_sent_any() const { return connection_->bytes_sent() != sent_before_request_; }
   void fail(http::Failure::Kind kind, std::string_view reason);
   void close();
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <new>
 
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "h2/memory.hpp"
 
@@ -20,6 +21,8 @@ constexpr std::size_t field_overhead = 32;
 constexpr std::size_t largest_block = http::max_head_size + http::max_field_count * field_overhead;
 // A block that is too large is still decoded, to refuse only its stream; but not without end.
 constexpr std::size_t largest_block_decoded = 16 * largest_block;
+
+constexpr std::uint64_t never_reached = 1ULL << 40;
 
 std::string_view as_text(const std::uint8_t* bytes, std::size_t size) {
   return {reinterpret_cast<const char*>(bytes), size};
@@ -94,7 +97,7 @@ struct Engine::Callbacks {
       const bool was_in_use = !channel->released_;
       channel->on_close(error);
       delete channel;
-      of(engine).on_channel_closed(was_in_use);
+      of(engine).on_channel_closed(stream, was_in_use);
     }
     return 0;
   }
@@ -153,6 +156,8 @@ struct Engine::Callbacks {
       nghttp2_option_set_no_http_messaging(options, side == Side::server ? 1 : 0);
       nghttp2_option_set_no_closed_streams(options, 1);
       nghttp2_option_set_max_send_header_block_length(options, 2 * largest_block);
+      // Its own bound counts every reset, ordinary cancellations included. ServerSession has one.
+      nghttp2_option_set_stream_reset_rate_limit(options, never_reached, never_reached);
       const auto make =
           side == Side::server ? nghttp2_session_server_new3 : nghttp2_session_client_new3;
       make(&session, callbacks, engine, options, recycling_allocator());
@@ -348,12 +353,18 @@ void Engine::send_frames() {
     if (size < 0) finished_ = true;
     if (size <= 0) return;
     const std::string_view frame = as_text(bytes, size);
-    if (heads_.awaits(frame)) {
-      heads_.fill(frame, connection_);
-    } else {
+    if (!is_server() || !is_headers_frame(frame)) {
       copy_text(connection_.extend(size), frame);
+    } else if (!heads_.fill(frame, connection_)) {
+      fail_for_lost_head(stream_of(frame));
     }
   }
+}
+
+// The client has been sent a reset. This has nghttp2 close the stream too.
+void Engine::fail_for_lost_head(std::int32_t stream) {
+  log::error("reset an HTTP/2 stream, as its reply's fields were lost; this is a bug in Penstock");
+  nghttp2_submit_rst_stream(session(), NGHTTP2_FLAG_NONE, stream, NGHTTP2_INTERNAL_ERROR);
 }
 
 // Runs after send_frames(), so that whatever a stream had to send goes ahead of its reset.

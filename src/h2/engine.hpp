@@ -59,7 +59,7 @@ class Engine {
   // SETTINGS, PING, GOAWAY and the like.
   virtual void on_control_frame(const nghttp2_frame& frame) = 0;
   virtual void on_reset_sent(std::int32_t /*stream*/) {}
-  virtual void on_channel_closed(bool was_in_use) = 0;
+  virtual void on_channel_closed(std::int32_t stream, bool was_in_use) = 0;
   virtual void on_flushed(bool /*sent_data*/) {}
   // Nothing more can be done on this connection. Its last frames have been written.
   virtual void on_finished(std::string_view reason) = 0;
@@ -77,6 +77,7 @@ class Engine {
   bool is_server() const { return side_ == Side::server; }
   void on_field(nghttp2_rcbuf* name_buffer, nghttp2_rcbuf* value_buffer);
   void on_frame(const nghttp2_frame& frame);
+  void fail_for_lost_head(std::int32_t stream);
   void reset_abandoned_streams();
   std::optional<std::uint32_t> reason_to_reset(Channel& channel);
   void submit_trailers(Channel& channel);

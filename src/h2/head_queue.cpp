@@ -23,6 +23,8 @@ constexpr std::string_view length_name = "\x0f\x0d";
 constexpr std::string_view type_name = "\x0f\x10";
 constexpr std::string_view date_name = "\x0f\x12";
 constexpr char spelled_name = 0;
+// The payload of a RST_STREAM frame.
+constexpr std::string_view internal_error("\0\0\0\x02", 4);
 
 // An integer with a prefix of seven bits (RFC 7541, section 5.1).
 char* put_size(char* at, std::size_t size) {
@@ -80,17 +82,33 @@ void HeadQueue::push(std::int32_t stream, std::optional<unsigned> status, const 
   blocks_.retract(most - label.size);
 }
 
-bool HeadQueue::awaits(std::string_view frame) const {
-  if (blocks_.empty()) return false;
-  const auto* const header = reinterpret_cast<const unsigned char*>(frame.data());
-  return header[3] == NGHTTP2_HEADERS && boost::endian::load_big_s32(header + 5) == oldest().stream;
+bool is_headers_frame(std::string_view frame) { return frame[3] == NGHTTP2_HEADERS; }
+
+std::int32_t stream_of(std::string_view frame) {
+  return boost::endian::load_big_s32(reinterpret_cast<const unsigned char*>(frame.data()) + 5);
 }
 
-void HeadQueue::fill(std::string_view frame, net::Connection& output) {
-  const auto [stream, size] = oldest();
-  std::string_view rest = blocks_.view().substr(sizeof(Label), size);
+// nghttp2 sends frames in the order they came, so the blocks ahead are of frames that it dropped.
+bool HeadQueue::skip_to(std::int32_t stream) {
+  for (std::size_t at = 0; at < blocks_.size(); at += sizeof(Label) + label_at(at).size) {
+    if (label_at(at).stream != stream) continue;
+    blocks_.consume(at);
+    return true;
+  }
+  return false;
+}
+
+bool HeadQueue::fill(std::string_view frame, net::Connection& output) {
+  const std::int32_t stream = stream_of(frame);
   // Empty, unless nghttp2 has a change of its table's size to announce.
   std::string_view opening = frame.substr(frame_header_size);
+  if (!opening.empty() || !unsent_opening_.empty()) opening = unsent_opening_.append(opening);
+  if (!skip_to(stream)) {
+    put_frame(output, NGHTTP2_RST_STREAM, NGHTTP2_FLAG_NONE, stream, internal_error, {});
+    return false;
+  }
+  const std::uint32_t size = label_at(0).size;
+  std::string_view rest = blocks_.view().substr(sizeof(Label), size);
   std::uint8_t type = NGHTTP2_HEADERS;
   std::uint8_t flags = frame[4] & NGHTTP2_FLAG_END_STREAM;
   while (opening.size() + rest.size() > largest_payload) {
@@ -101,15 +119,18 @@ void HeadQueue::fill(std::string_view frame, net::Connection& output) {
   }
   put_frame(output, type, flags | NGHTTP2_FLAG_END_HEADERS, stream, opening, rest);
   blocks_.consume(sizeof(Label) + size);
+  unsent_opening_.clear();
+  return true;
 }
 
 void HeadQueue::drop(std::int32_t stream) {
-  if (!blocks_.empty() && oldest().stream == stream) blocks_.consume(sizeof(Label) + oldest().size);
+  if (blocks_.empty() || label_at(0).stream != stream) return;
+  blocks_.consume(sizeof(Label) + label_at(0).size);
 }
 
-HeadQueue::Label HeadQueue::oldest() const {
+HeadQueue::Label HeadQueue::label_at(std::size_t offset) const {
   Label label{};
-  std::memcpy(&label, blocks_.view().data(), sizeof(label));
+  std::memcpy(&label, blocks_.view().data() + offset, sizeof(label));
   return label;
 }
 

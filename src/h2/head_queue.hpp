@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "base/buffer.hpp"
@@ -11,6 +12,10 @@
 namespace penstock::h2 {
 
 inline constexpr std::size_t frame_header_size = 9;
+
+// Both take one whole frame.
+bool is_headers_frame(std::string_view frame);
+std::int32_t stream_of(std::string_view frame);
 
 // The fields of a server's HEADERS frames, from when a frame is submitted until it goes out.
 //
@@ -23,10 +28,9 @@ class HeadQueue {
 
   // Trailers have no status.
   void push(std::int32_t stream, std::optional<unsigned> status, const http::Head& head);
-  // Whether this is the HEADERS frame that the oldest block waits for.
-  bool awaits(std::string_view frame) const;
-  // Writes that frame with the block in it, and CONTINUATION frames for what does not fit.
-  void fill(std::string_view frame, net::Connection& output);
+  // Writes a HEADERS frame with its block in it, and CONTINUATION frames for what does not fit.
+  // With no block for that stream, it writes a reset in the frame's place and returns false.
+  [[nodiscard]] bool fill(std::string_view frame, net::Connection& output);
   // The stream's next HEADERS frame will not be sent.
   void drop(std::int32_t stream);
 
@@ -37,9 +41,12 @@ class HeadQueue {
     std::uint32_t size;
   };
 
-  Label oldest() const;
+  Label label_at(std::size_t offset) const;
+  bool skip_to(std::int32_t stream);
 
   Buffer blocks_;
+  // A change of its table's size that nghttp2 has announced in a frame that was not sent.
+  std::string unsent_opening_;
 };
 
 }  // namespace penstock::h2

@@ -36,7 +36,10 @@ ServerSession::ServerSession(net::ClientSession* predecessor, http::RequestHandl
 }
 
 std::size_t ServerSession::receive(std::string_view bytes) {
+  last_earlier_stream_ = nghttp2_session_get_last_proc_stream_id(session());
+  is_receiving_ = true;
   feed(bytes);
+  is_receiving_ = false;
   return bytes.size();
 }
 
@@ -108,14 +111,19 @@ std::optional<http::Fault> ServerSession::complete_head(bool ends_stream) {
   return http::check_request(head_);
 }
 
-void ServerSession::on_channel_closed(bool was_in_use) {
-  resets_left_ = was_in_use ? resets_left_ - 1 : std::min(resets_left_ + 1, most_resets);
+// A stream that is reset at once never counts towards `most_streams`, so nothing else bounds how
+// many one read can bring. A later cancellation is no cheaper than a request that runs to its end.
+void ServerSession::on_channel_closed(std::int32_t stream, bool was_in_use) {
+  const bool is_new = last_earlier_stream_ && stream > *last_earlier_stream_;
+  const bool was_reset_at_once = is_new && (is_receiving_ || was_in_use);
+  resets_left_ = was_reset_at_once ? resets_left_ - 1 : std::min(resets_left_ + 1, most_resets);
   if (resets_left_ < 0) refuse_new_streams(NGHTTP2_ENHANCE_YOUR_CALM);
 }
 
 // The connection
 
 void ServerSession::on_flushed(bool sent_data) {
+  last_earlier_stream_.reset();
   const bool backlogged = nghttp2_session_get_outbound_queue_size(session()) > most_queued_frames;
   backlogged ? connection().pause() : connection().resume();
   // A stream whose head is still arriving has no exchange, and so no deadline of its own.

@@ -15,7 +15,8 @@ class ServerSession final : public net::ClientSession, Engine {
 
  private:
   class Stream;
-  // A client may reset this many more streams than it lets finish; then it must reconnect.
+  // A client may reset this many streams as it opens them, beyond those that it lets start. Then
+  // it must reconnect.
   static constexpr int most_resets = 500;
 
   std::size_t receive(std::string_view bytes) override;
@@ -31,7 +32,7 @@ class ServerSession final : public net::ClientSession, Engine {
   void on_head_end(Channel& channel, bool ends_stream, bool too_large) override;
   void on_control_frame(const nghttp2_frame& frame) override;
   void on_reset_sent(std::int32_t stream) override { ledger_.note_reset_sent(stream); }
-  void on_channel_closed(bool was_in_use) override;
+  void on_channel_closed(std::int32_t stream, bool was_in_use) override;
   void on_flushed(bool sent_data) override;
   void on_finished(std::string_view reason) override;
 
@@ -44,6 +45,9 @@ class ServerSession final : public net::ClientSession, Engine {
   std::int32_t headless_stream_ = 0;
   StreamLedger ledger_;
   int resets_left_ = most_resets;
+  // Streams above this one were opened by the input that is being handled.
+  std::optional<std::int32_t> last_earlier_stream_;
+  bool is_receiving_ = false;
   enum class Activity { starting, idle, serving, sending_rest } activity_ = Activity::starting;
   bool has_settings_ = false;
   bool refuses_new_streams_ = false;

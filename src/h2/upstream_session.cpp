@@ -30,6 +30,9 @@ class UpstreamSession::Stream final : public ChannelStream<http::UpstreamStream>
     let_go();
   }
 
+  // A server need not answer a reset, and none does.
+  http::Cancellation cancel() override { return http::Cancellation::unconfirmed; }
+
   void on_reply_begin() { heard_reply_ = true; }
 
   void on_head(http::ResponseHead& head, bool ends_stream) {
@@ -122,7 +125,7 @@ void UpstreamSession::on_control_frame(const nghttp2_frame& frame) {
   if (has_room()) owner_->on_room(*this);
 }
 
-void UpstreamSession::on_channel_closed(bool /*was_in_use*/) {
+void UpstreamSession::on_channel_closed(std::int32_t /*stream*/, bool /*was_in_use*/) {
   if (owner_ != nullptr && channel_count() + 1 == stream_limit_) owner_->on_room(*this);
 }
 

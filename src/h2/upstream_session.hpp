@@ -21,7 +21,7 @@ class UpstreamSession final : public net::Resident,
 
   bool has_room() const override;
   http::UpstreamStream& open(http::ResponseListener& listener) override;
-  bool can_refuse_streams() const override { return true; }
+  bool is_multiplexed() const override { return true; }
   void dismiss() override;
 
  private:
@@ -36,7 +36,7 @@ class UpstreamSession final : public net::Resident,
   void on_pseudo_field(std::string_view name, std::string_view value) override;
   void on_head_end(Channel& channel, bool ends_stream, bool too_large) override;
   void on_control_frame(const nghttp2_frame& frame) override;
-  void on_channel_closed(bool was_in_use) override;
+  void on_channel_closed(std::int32_t stream, bool was_in_use) override;
   void on_flushed(bool sent_data) override;
   void on_finished(std::string_view reason) override;
 

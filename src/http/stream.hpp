@@ -36,6 +36,8 @@ class Listener {
   virtual void on_data(std::string_view data) = 0;
   // Every complete message ends with this call, with or without a body.
   virtual void on_end(const Fields& trailers) = 0;
+  // The peer will send nothing more on its connection. It may still be reading, or may have left.
+  virtual void on_half_close() {}
   // The stream was congested, and is no longer.
   virtual void on_drained() = 0;
   // Nothing more will arrive. The listener must release the stream before it returns.
@@ -80,14 +82,28 @@ class ClientStream : public Stream {
   // Valid until release().
   virtual const Peer& peer() const = 0;
   virtual void listen(Listener& listener) = 0;
+  // Whether on_half_close() has come, or is about to. It costs a system call.
+  virtual bool is_half_closed() const { return false; }
 
  protected:
   ~ClientStream() = default;
 };
 
+// What can be known of the server's work on a request that is no longer wanted.
+enum class Cancellation {
+  // It has had none of the request.
+  not_sent,
+  // It has been told. Its reply, or the stream's failure, will show that it has stopped.
+  pending,
+  // Releasing the stream tells it, and nothing will show when it has stopped.
+  unconfirmed,
+};
+
 class UpstreamStream : public Stream {
  public:
   virtual void send_head(const RequestHead& head) = 0;
+  // Nothing may be sent after this.
+  virtual Cancellation cancel() = 0;
 
  protected:
   ~UpstreamStream() = default;
@@ -125,8 +141,8 @@ class UpstreamSession : public Link<UpstreamSession> {
   // A session unlinks itself from its owner's list once it will never have room again.
   virtual bool has_room() const = 0;
   virtual UpstreamStream& open(ResponseListener& listener) = 0;
-  // Whether a request can come back unprocessed after it has gone out.
-  virtual bool can_refuse_streams() const { return false; }
+  // If so, a request can come back unprocessed after it has gone out.
+  virtual bool is_multiplexed() const { return false; }
   // The owner lets go: the session takes no more streams, finishes those that it has, and closes.
   virtual void dismiss() = 0;
 

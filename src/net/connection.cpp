@@ -57,6 +57,7 @@ void Connection::on_readable() {
   }
   readable_ = true;
   pump();
+  if (paused_ && !dialled_ && socket_ && has_input_ended()) handler_->on_input_end_ahead();
 }
 
 void Connection::resume() {

@@ -26,6 +26,8 @@ class Connection final : Readiness::Handler {
     virtual std::size_t on_input(std::string_view bytes) = 0;
     // The peer will send no more, but may still be reading.
     virtual void on_input_end() = 0;
+    // The same has happened behind input that is paused. It may be said more than once.
+    virtual void on_input_end_ahead() {}
     // Output that had been held up has all been sent.
     virtual void on_drained() {}
     // An outgoing connection has been made, or a TLS handshake has finished.
@@ -63,6 +65,7 @@ class Connection final : Readiness::Handler {
   void resume();
   void report_input_end_again();
   bool has_waiting_input() const { return socket_.has_input(); }
+  bool has_input_ended() const { return input_ended_ || socket_.has_input_ended(); }
   // Whether the input ended in a way that cannot have been an accident or an attack.
   bool ended_cleanly() const { return ended_cleanly_; }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -167,6 +168,11 @@ Transfer Socket::write(std::span<const std::string_view> pieces) const {
 bool Socket::has_input() const {
   char byte = 0;
   return ::recv(descriptor_, &byte, 1, MSG_PEEK) > 0;
+}
+
+bool Socket::has_input_ended() const {
+  pollfd request{descriptor_, POLLRDHUP, 0};
+  return ::poll(&request, 1, 0) > 0;
 }
 
 int Socket::error() const {

@@ -65,6 +65,8 @@ class Socket {
   Transfer read_and_look_ahead(std::span<char> into) const;
   Transfer write(std::span<const std::string_view> pieces) const;
   bool has_input() const;
+  // Whether the end of the input has arrived, even behind bytes that are still unread.
+  bool has_input_ended() const;
   int error() const;
   Endpoint local_endpoint() const;
 

@@ -64,6 +64,7 @@ Step Admission::begin(const Snapshot& snapshot, const http::RequestHead& head,
   peer_is_trusted_ = snapshot.trusts(peer.address);
   outcome_ = Outcome::undecided;
   has_response_ = false;
+  may_queue_ = true;
   petition_.ticket = ticket;
   petition_.purpose = limit::Purpose::charge;
   return select(std::nullopt, now);
@@ -148,7 +149,10 @@ Step Admission::decide(Instant now) {
       charges_.empty() ? limit::Verdict::admitted : gate_.store_->decide(petition_, now);
   if (verdict == limit::Verdict::pending) {
     stage_ = Stage::deciding;
-    return {Action::wait, petition_.ask_again};
+    const bool awaits_store = petition_.ask_again == SteadyTime::max();
+    if (may_queue_ || !is_queued() || awaits_store) return {Action::wait, petition_.ask_again};
+    gate_.store_->withdraw(petition_);
+    return reply(Outcome::limited);
   }
   if (verdict == limit::Verdict::refused) return reply(Outcome::limited);
   if (verdict == limit::Verdict::unavailable) return reply(Outcome::store_down);

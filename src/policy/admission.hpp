@@ -85,6 +85,10 @@ class Admission {
   Step on_body(std::string_view whole_body, Instant now);
   // May be called when nothing is due.
   Step resume(Instant now);
+  // Whether the last step was to wait in a limit's queue.
+  bool is_queued() const { return stage_ == Stage::deciding && petition_.line.has_value(); }
+  // From the next step on, the request is refused where it would have waited in a queue.
+  void forbid_queueing() { may_queue_ = false; }
 
   // After Action::reply: fills a cleared reply with all but Date and Content-Length.
   void write_reply(http::Reply& reply);
@@ -98,6 +102,8 @@ class Admission {
   // even if the client has hung up.
   bool awaits_cost() const { return unsettled_ > 0; }
   void on_response_data(std::string_view data);
+  // Whether it counts towards a `concurrency` limit until finish().
+  bool holds_slot() const;
 
   // Exactly once per begin(), at any stage: settles costs and frees slots.
   void finish(bool response_complete, Instant now);
@@ -147,6 +153,7 @@ class Admission {
   bool has_dot_segments_ = false;
   bool is_preflight_ = false;
   bool withholds_headers_ = false;
+  bool may_queue_ = true;
 
   Stage stage_ = Stage::finished;
   Outcome outcome_ = Outcome::undecided;

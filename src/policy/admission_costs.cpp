@@ -44,6 +44,12 @@ void Admission::on_response_head(http::ResponseHead& head, Instant now) {
   }
 }
 
+bool Admission::holds_slot() const {
+  return std::ranges::any_of(petition_.claims, [](const limit::Claim& claim) {
+    return claim.charged && claim.is_concurrency();
+  });
+}
+
 bool Admission::is_unsettled(std::size_t index) const {
   return petition_.claims[index].charged && petition_.claims[index].provisional;
 }

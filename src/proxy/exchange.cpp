@@ -13,6 +13,9 @@ using Action = policy::Step::Action;
 
 constexpr std::uint64_t no_limit = std::numeric_limits<std::uint64_t>::max();
 
+// For a route on which no request has been answered yet.
+constexpr Duration assumed_response_time = std::chrono::seconds(1);
+
 struct Excuse {
   unsigned status;
   // For the client, who is not told of the upstream's address or its troubles.
@@ -84,6 +87,7 @@ void Exchange::hold(SteadyTime until) {
   phase_ = Phase::held;
   deadline_.clear();
   if (until == SteadyTime::max()) return;
+  if (admission_.is_queued() && client_->is_half_closed()) return on_client_half_close();
   proxy_.held_[ticket_] = this;
   if (!hold_timer_) hold_timer_.emplace(loop(), [this] { wake(); });
   hold_timer_->set(until);
@@ -148,23 +152,52 @@ void Exchange::reject(unsigned status, std::string_view detail) {
   part_with_client();
 }
 
+// It may have left, and a queue must not fill up with requests that nobody waits for.
+void Exchange::on_client_half_close() {
+  admission_.forbid_queueing();
+  if (phase_ == Phase::held && admission_.is_queued()) loop().defer(wake_);
+}
+
 // Leaving must not make a response cheaper: if one can still come, it is read for its cost.
 void Exchange::part_with_client() {
   const bool upstream_has_all = request_ended_ || request_.content_length == body_size_;
   const bool can_come =
       phase_ == Phase::responding || (phase_ == Phase::awaiting_response && upstream_has_all);
-  if (client_ == nullptr || !can_come || !admission_.awaits_cost()) return finish();
+  if (client_ == nullptr) return finish();
   std::exchange(client_, nullptr)->release();
+  if (!can_come || !admission_.awaits_cost()) return cancel();
   request_ended_ = true;
   call_.resume();
   note_progress();
 }
 
+// Most servers work on after their caller has left, so leaving must not free a slot either.
+void Exchange::cancel() {
+  if (phase_ != Phase::awaiting_response || !admission_.holds_slot() || proxy_.is_stopping_) {
+    return finish();
+  }
+  const http::Cancellation cancellation = call_.cancel();
+  Duration time = route().timeouts.response_head;
+  if (cancellation == http::Cancellation::unconfirmed) {
+    const auto usual = group().target().response_times.usual(route().identity);
+    time = std::min(time, usual.value_or(assumed_response_time));
+  }
+  const Duration left = *passage_.forwarded + time - now().steady;
+  if (cancellation == http::Cancellation::not_sent || left <= Duration::zero()) return finish();
+  phase_ = Phase::cancelled;
+  deadline_.set(left);
+}
+
 // From the upstream to the client
 
 void Exchange::on_response_head(http::ResponseHead& head) {
+  if (phase_ == Phase::cancelled) return head.is_interim() ? void() : finish();
   if (!head.is_interim()) {
     phase_ = Phase::responding;
+    ends_with_grpc_status_ = request_.accepts_trailers && ends_with_grpc_status(head);
+    if (call_.is_multiplexed() && admission_.holds_slot()) {
+      group().target().response_times.add(route().identity, now().steady - *passage_.forwarded);
+    }
     upstream_wants_body_ = head.status < 300;
     if (head.status == 101) {
       // From here on it is a tunnel: the client's bytes are a second body, of any length.
@@ -207,7 +240,7 @@ void Exchange::on_client_drained() {
 }
 
 void Exchange::on_upstream_failure(const http::Failure& failure) {
-  if (phase_ == Phase::responded) return finish();
+  if (phase_ >= Phase::responded) return finish();
   const auto [status, detail] = excuse_for(failure.kind);
   upstream::Target& target = group().target();
   target.complaints.warn(
@@ -216,12 +249,20 @@ void Exchange::on_upstream_failure(const http::Failure& failure) {
           "{} on route {}: {}: {}",
           phase_ == Phase::responding ? "reply cut short" : std::to_string(status), route().name,
           call_.server() != nullptr ? call_.server()->url : target.settings.name, failure.reason));
-  // Once a response has begun, all that is left is to cut it short.
-  if (phase_ == Phase::awaiting_response) {
-    http::Reply& reply = proxy_.new_reply();
-    http::write_problem(reply, status, detail);
-    admission_.on_response_head(reply.head, now());
-    send_reply();
+  if (phase_ == Phase::responding) return cut_response_short(status);
+  http::Reply& reply = proxy_.new_reply();
+  http::write_problem(reply, status, detail);
+  admission_.on_response_head(reply.head, now());
+  send_reply();
+  finish();
+}
+
+// A gRPC client would take a reset for INTERNAL, which it does not retry.
+void Exchange::cut_response_short(unsigned status) {
+  if (client_ != nullptr && ends_with_grpc_status_) {
+    http::Head& trailers = proxy_.new_reply().head;
+    add_grpc_status(trailers, status);
+    client_->send_end(trailers.fields);
   }
   finish();
 }
@@ -229,12 +270,13 @@ void Exchange::on_upstream_failure(const http::Failure& failure) {
 // Ending
 
 void Exchange::note_progress() {
-  if (phase_ == Phase::held) return;
+  if (phase_ == Phase::held || phase_ == Phase::cancelled) return;
   const bool upstream_has_all = phase_ == Phase::awaiting_response && request_ended_;
   deadline_.set(upstream_has_all ? route().timeouts.response_head : route().timeouts.stall);
 }
 
 void Exchange::on_deadline() {
+  if (phase_ == Phase::cancelled) return finish();
   if (phase_ == Phase::awaiting_response && request_ended_) {
     call_.note_timeout();
     return on_upstream_failure({Kind::timed_out, "timed out waiting for the response head"});

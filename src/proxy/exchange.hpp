@@ -19,16 +19,27 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
   void begin(http::ClientStream& client, http::RequestHead& head);
   // A limit that holds the request may have room for it now.
   void wake();
+  bool is_cancelled() const { return phase_ == Phase::cancelled; }
   // Runs exactly once per request, however it went, and gives the exchange back for reuse.
   void finish();
 
  private:
-  enum class Phase { deciding, gathering_body, held, awaiting_response, responding, responded };
+  enum class Phase {
+    deciding,
+    gathering_body,
+    held,
+    awaiting_response,
+    responding,
+    responded,
+    // The client has left, and its concurrency slot is kept while the upstream may be at work.
+    cancelled,
+  };
 
   struct ClientSide final : http::Listener {
     explicit ClientSide(Exchange& owner) : exchange(owner) {}
     void on_data(std::string_view data) override { exchange.on_request_data(data); }
     void on_end(const http::Fields& trailers) override { exchange.on_request_end(trailers); }
+    void on_half_close() override { exchange.on_client_half_close(); }
     void on_drained() override { exchange.on_client_drained(); }
     void on_failure(const http::Failure& failure) override { exchange.on_client_failure(failure); }
     Exchange& exchange;
@@ -58,7 +69,9 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
   void on_upstream_drained();
   void on_client_failure(const http::Failure& failure);
   void reject(unsigned status, std::string_view detail);
+  void on_client_half_close();
   void part_with_client();
+  void cancel();
 
   void on_response_head(http::ResponseHead& head);
   void on_response_data(std::string_view data);
@@ -69,6 +82,7 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
   void note_progress();
   void on_deadline();
   void send_reply();
+  void cut_response_short(unsigned status);
 
   const policy::Route& route() const { return *admission_.route(); }
   upstream::Group& group() const { return *setup_->groups[route().upstream]; }
@@ -97,6 +111,7 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
   std::uint64_t body_allowance_ = 0;
   bool request_ended_ = false;
   bool upstream_wants_body_ = false;
+  bool ends_with_grpc_status_ = false;
 };
 
 }  // namespace penstock::proxy

@@ -30,7 +30,8 @@ Code code_for(unsigned status) {
 }
 
 // `grpc-retry-pushback-ms` is what a client's retry policy obeys; -1 says not to retry.
-void add_wait(http::ResponseHead& head) {
+void add_refusal_status(http::ResponseHead& head) {
+  head.fields.add("grpc-status", head.arena.join(static_cast<int>(resource_exhausted)));
   const auto seconds = parse_number<std::uint64_t>(head.fields.find("Retry-After").value_or(""));
   head.fields.add("grpc-message",
                   seconds ? head.arena.join("Too Many Requests; retry after ", *seconds, " s")
@@ -45,13 +46,22 @@ bool is_grpc(const http::RequestHead& request) {
                                    "application/grpc");
 }
 
+bool ends_with_grpc_status(const http::ResponseHead& response) {
+  const std::string_view type = response.fields.find(FieldId::content_type).value_or("");
+  return response.status == 200 && !response.content_length &&
+         equals_ignoring_case(type.substr(0, type.find_first_of("+;")), "application/grpc");
+}
+
+void add_grpc_status(http::Head& head, unsigned status) {
+  head.fields.add("grpc-status", head.arena.join(static_cast<int>(code_for(status))));
+  head.fields.add("grpc-message", http::reason_phrase(status));
+}
+
 // The result is what gRPC calls a trailers-only response: a head that ends the stream.
 void translate_for_grpc(http::Reply& reply, const http::RequestHead& request, bool over_limit) {
   http::ResponseHead& head = reply.head;
-  const int code = over_limit ? resource_exhausted : code_for(head.status);
   head.fields.set("Content-Type", *request.fields.find(FieldId::content_type));
-  head.fields.add("grpc-status", head.arena.join(code));
-  over_limit ? add_wait(head) : head.fields.add("grpc-message", http::reason_phrase(head.status));
+  over_limit ? add_refusal_status(head) : add_grpc_status(head, head.status);
   head.status = 200;
   reply.body = {};
 }

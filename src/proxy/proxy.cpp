@@ -19,6 +19,14 @@ Proxy::~Proxy() {
   spare_.clear_and_dispose(std::default_delete<Exchange>());
 }
 
+void Proxy::stop_keeping_slots() {
+  is_stopping_ = true;
+  for (auto next = active_.begin(); next != active_.end();) {
+    Exchange& exchange = *next++;
+    if (exchange.is_cancelled()) exchange.finish();
+  }
+}
+
 void Proxy::abandon_requests() {
   while (!active_.empty()) active_.front().finish();
 }

@@ -43,6 +43,8 @@ class Proxy final : public http::RequestHandler, policy::Waker {
                       std::string_view detail) override;
 
   bool is_idle() const { return active_.empty() && gate_.is_idle(); }
+  // The gateway is stopping, so no slot is worth keeping for a caller that has left.
+  void stop_keeping_slots();
   void abandon_requests();
   void close_spare_connections() { commons_.close_spare_connections(); }
 
@@ -69,6 +71,7 @@ class Proxy final : public http::RequestHandler, policy::Waker {
   List<Exchange, Exchange> active_;
   List<Exchange, Exchange> spare_;
   std::size_t spare_count_ = 0;
+  bool is_stopping_ = false;
   std::uint64_t last_ticket_ = 0;
   // The exchanges that a limit is holding, by ticket.
   std::unordered_map<std::uint64_t, Exchange*> held_;

@@ -107,7 +107,8 @@ void Call::send_request(http::UpstreamSession& session) {
   stream_->send_head(*head_);
   if (!body_.empty()) stream_->send_data(body_.view());
   if (progress_.body_ended) stream_->send_end(trailers_.fields);
-  const bool will_outgrow = head_->content_length > most_replayed && !session.can_refuse_streams();
+  progress_.is_multiplexed = session.is_multiplexed();
+  const bool will_outgrow = head_->content_length > most_replayed && !progress_.is_multiplexed;
   if (will_outgrow || body_.size() > most_replayed) forget_body();
 }
 
@@ -128,6 +129,15 @@ void Call::send_end(const http::Fields& trailers) {
 bool Call::congested() const {
   return stream_ != nullptr ? stream_->congested()
                             : body_.size() > net::Connection::congestion_threshold;
+}
+
+http::Cancellation Call::cancel() {
+  if (stream_ == nullptr) return http::Cancellation::not_sent;
+  progress_.is_cancelled = true;
+  forget_body();
+  const http::Cancellation result = stream_->cancel();
+  if (result != http::Cancellation::pending) leave_server();
+  return result;
 }
 
 void Call::forget_body() {
@@ -157,6 +167,7 @@ void Call::on_head(http::ResponseHead& head) {
 
 void Call::on_failure(const http::Failure& failure) {
   leave_server();
+  if (progress_.is_cancelled) return listener_.on_failure(failure);
   // A kept connection may just have been stale; a new one has no such excuse.
   if (failure.kind == Kind::unanswered && progress_.on_new_connection) {
     member_->health.note_failure(loop_.now().steady, failure.reason);

@@ -23,6 +23,10 @@ class Call final : public http::Stream, Pool::Waiter, http::ResponseListener {
   const policy::Server* server() const { return member_ != nullptr ? &member_->server : nullptr; }
   // The server has not answered in time.
   void note_timeout();
+  // Before the final head has come. From now on the request is not sent again, and a failure is not
+  // held against the server.
+  http::Cancellation cancel();
+  bool is_multiplexed() const { return progress_.is_multiplexed; }
 
   void send_data(std::string_view data) override;
   void send_end(const http::Fields& trailers) override;
@@ -73,6 +77,8 @@ class Call final : public http::Stream, Pool::Waiter, http::ResponseListener {
     bool on_new_connection = false;
     bool client_gave_host = true;
     bool logs_in = false;
+    bool is_multiplexed = false;
+    bool is_cancelled = false;
   } progress_;
 };
 

@@ -6,6 +6,7 @@
 
 #include "base/throttle.hpp"
 #include "policy/settings.hpp"
+#include "upstream/response_times.hpp"
 
 namespace penstock::upstream {
 
@@ -51,6 +52,8 @@ struct Target {
   const policy::Upstream settings;
   // By server.
   std::deque<Health> health;
+  // Only of requests that held a concurrency slot, over HTTP/2.
+  ResponseTimes response_times;
   // For the requests that it fails.
   log::Throttle complaints;
   std::atomic<bool> has_seen_connection_login = false;
