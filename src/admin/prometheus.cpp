@@ -183,6 +183,16 @@ void add_gateway(Exposition& out, const Scene& scene) {
   out.add_single("penstock_connections", "Client connections.", vitals.count_connections());
   out.add_single("penstock_max_connections", "The bound on client connections.",
                  vitals.max_connections);
+  out.add_single("penstock_connections_refused_total",
+                 "Newcomers that were turned away at max_connections.",
+                 vitals.count_refused_connections());
+  out.add_single("penstock_buffer_memory_bytes", "Memory held for connections and requests.",
+                 vitals.memory.total());
+  out.add_single("penstock_buffer_memory_limit_bytes", "The bound on it, buffer_memory.",
+                 vitals.memory.limit());
+  out.add_single("penstock_buffer_memory_refusals_total",
+                 "Requests and connections that were given up for lack of memory.",
+                 vitals.memory.refusals.load());
   out.add_single("penstock_access_log_dropped_lines_total", "Lines that could not be written.",
                  vitals.access_log.dropped_lines());
   out.begin("penstock_build_info", "Always 1.");

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "net/memory_budget.hpp"
 #include "redis/status.hpp"
 #include "telemetry/access_log.hpp"
 #include "telemetry/metrics.hpp"
@@ -18,8 +19,10 @@ struct Vitals {
   const telemetry::AccessLog& access_log;
   // Null if there is none.
   redis::Status* store = nullptr;
+  const net::MemoryBudget& memory;
   std::size_t max_connections = 0;
   std::function<std::size_t()> count_connections;
+  std::function<std::uint64_t()> count_refused_connections;
   // Whether the last save of the counters worked; absent when nothing is saved.
   std::function<std::optional<bool>()> is_saving;
 };

@@ -5,15 +5,18 @@
 namespace penstock::app {
 namespace {
 
-// Past this many connections beyond the bound, a newcomer is just closed.
+// Beyond the bound, this many may be looking for a place, and as many being refused one.
 constexpr std::size_t most_surplus_per_worker = 32;
 
 }  // namespace
 
 FrontDoor::FrontDoor(std::span<const std::unique_ptr<Worker>> workers,
                      std::vector<net::Socket> listeners, std::size_t max_connections,
-                     net::ConnectionCount surplus)
-    : workers_(workers), max_connections_(max_connections), surplus_(std::move(surplus)) {
+                     const Worker::Common& common)
+    : workers_(workers),
+      max_connections_(max_connections),
+      unplaced_(common.unplaced),
+      refused_(common.refused) {
   for (net::Socket& listener : listeners) {
     entrances_.emplace_back(*this, entrances_.size(), std::move(listener));
   }
@@ -39,17 +42,15 @@ bool FrontDoor::has_room() const {
   return total < max_connections_;
 }
 
+bool FrontDoor::has_room_among(const net::ConnectionCount& surplus) const {
+  return surplus.value() < most_surplus_per_worker * workers_.size();
+}
+
 // Only this adds to the workers' counts, and only on the first worker's loop. So the room that it
 // finds cannot be taken meanwhile.
 void FrontDoor::place(Newcomer newcomer) {
   if (has_room()) return admit(std::move(newcomer));
-  if (!newcomer.client.ticket) {
-    if (surplus_.value() >= most_surplus_per_worker * workers_.size()) {
-      return drops_.warn(workers_.front()->loop().now().steady,
-                         "closed a new connection: too many are over max_connections");
-    }
-    newcomer.client.ticket = surplus_.add();
-  }
+  if (!newcomer.client.ticket) newcomer.client.ticket = unplaced_.add();
   find_idlest(0, {}, std::move(newcomer));
 }
 
@@ -94,7 +95,11 @@ void FrontDoor::make_room(std::size_t index, std::size_t others, Newcomer newcom
   if (has_room()) {
     send_to(*workers_.front(), std::move(newcomer),
             [this](Newcomer arrived) { place(std::move(arrived)); });
-  } else if (auto ticket = worker.evict_idle()) {
+    return;
+  }
+  auto ticket = worker.evict_idle();
+  if (!ticket && others == 0) ticket = worker.evict_busy(newcomer.client.peer);
+  if (ticket) {
     newcomer.client.ticket = std::move(ticket);
     worker.welcome(newcomer.entrance, std::move(newcomer.client));
   } else if (others > 0) {
@@ -102,11 +107,20 @@ void FrontDoor::make_room(std::size_t index, std::size_t others, Newcomer newcom
     send_to(*workers_[next], std::move(newcomer),
             [=, this](Newcomer arrived) { make_room(next, others - 1, std::move(arrived)); });
   } else {
-    complaints_.warn(
-        worker.loop().now().steady,
-        fmt::format("503: all {} connections are busy (max_connections)", max_connections_));
-    worker.turn_away(newcomer.entrance, std::move(newcomer.client));
+    turn_away(worker, std::move(newcomer));
   }
+}
+
+void FrontDoor::turn_away(Worker& worker, Newcomer newcomer) {
+  const SteadyTime now = worker.loop().now().steady;
+  ++refusals_;
+  if (!has_room_among(refused_)) {
+    return drops_.warn(now, "closed a new connection: too many are over max_connections");
+  }
+  complaints_.warn(
+      now, fmt::format("503: all {} connections are busy (max_connections)", max_connections_));
+  newcomer.client.ticket = refused_.add();
+  worker.turn_away(newcomer.entrance, std::move(newcomer.client));
 }
 
 FrontDoor::Entrance::Entrance(FrontDoor& door, std::size_t index, net::Socket listener)

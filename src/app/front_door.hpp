@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <memory>
 #include <span>
@@ -11,15 +12,18 @@
 namespace penstock::app {
 
 // Accepts connections, on the first worker's loop, and gives each to the worker that has fewest.
-// At the bound, a newcomer takes the place of an idle connection, or is turned away.
+// At the bound, a newcomer takes the place of an idle connection, or of one from a caller that has
+// most of them. Failing that, it is turned away.
 class FrontDoor {
  public:
   // The workers must not have started yet, and must stop before this is destroyed.
   FrontDoor(std::span<const std::unique_ptr<Worker>> workers, std::vector<net::Socket> listeners,
-            std::size_t max_connections, net::ConnectionCount surplus);
+            std::size_t max_connections, const Worker::Common& common);
 
   // From any thread. `then` runs once the last connection has been accepted and counted.
   void close(std::function<void()> then);
+  // From any thread: how many newcomers have been turned away.
+  std::uint64_t refusals() const { return refusals_; }
 
  private:
   struct Newcomer {
@@ -39,6 +43,7 @@ class FrontDoor {
 
    private:
     void on_accepted(net::Socket socket, const IpAddress& peer) override;
+    bool can_accept() const override { return door_.has_room_among(door_.unplaced_); }
     void on_out_of_descriptors() override;
 
     FrontDoor& door_;
@@ -47,20 +52,24 @@ class FrontDoor {
   };
 
   bool has_room() const;
+  bool has_room_among(const net::ConnectionCount& surplus) const;
   void place(Newcomer newcomer);
   Worker& emptiest_worker();
   void admit(Newcomer newcomer);
   void find_idlest(std::size_t index, Idlest idlest, Newcomer newcomer);
   void make_room(std::size_t index, std::size_t others, Newcomer newcomer);
+  void turn_away(Worker& worker, Newcomer newcomer);
   template <class Action>
   static void send_to(Worker& worker, Newcomer newcomer, Action action);
 
   std::span<const std::unique_ptr<Worker>> workers_;
   std::size_t max_connections_;
-  net::ConnectionCount surplus_;
+  net::ConnectionCount unplaced_;
+  net::ConnectionCount refused_;
   std::deque<Entrance> entrances_;
   // Where the search for a worker starts, so that equals take turns.
   std::size_t next_ = 0;
+  std::atomic<std::uint64_t> refusals_ = 0;
   log::Throttle complaints_;
   log::Throttle drops_;
 };

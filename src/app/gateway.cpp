@@ -11,7 +11,7 @@
 namespace penstock::app {
 namespace {
 
-constexpr Duration tidying_interval = std::chrono::seconds(1);
+constexpr Duration tidying_interval = std::chrono::milliseconds(200);
 
 bool has_same_admin_address(const policy::Settings& left, const policy::Settings& right) {
   if (!left.admin || !right.admin) return !left.admin && !right.admin;
@@ -27,6 +27,10 @@ net::Socket open_admin_listener(const policy::Admin& admin) {
   }
 }
 
+std::size_t buffer_memory_of(const policy::Settings& settings) {
+  return settings.buffer_memory.value_or(usable_memory() / 4);
+}
+
 std::string scheme_of(const policy::Listener& listener) {
   return listener.tls ? "https://" : "http://";
 }
@@ -38,6 +42,10 @@ Gateway::Gateway(net::Loop& loop, const std::shared_ptr<policy::Snapshot>& snaps
     : loop_(loop),
       first_settings_(snapshot->settings),
       worker_count_(first_settings_.workers.value_or(usable_cpus())),
+      descriptors_(claim_descriptors()),
+      // Each client may need a second descriptor, to its upstream.
+      max_connections_(first_settings_.max_connections.value_or(descriptors_ / 2)),
+      memory_(worker_count_, buffer_memory_of(first_settings_)),
       tidying_(loop, [this] { free_old_snapshots(); }),
       delay_(loop, [this] { drain(); }),
       drain_limit_(loop, [this] {
@@ -45,7 +53,6 @@ Gateway::Gateway(net::Loop& loop, const std::shared_ptr<policy::Snapshot>& snaps
         loop_.stop();
       }) {
   log::configure(first_settings_.log_level, first_settings_.log_format);
-  const std::size_t max_connections = first_settings_.max_connections.value_or(claim_descriptors());
   // Before the counters are opened: a second gateway on this port should hear of the port.
   std::vector<net::Socket> listeners = open_listeners();
   net::Socket admin_listener;
@@ -53,24 +60,35 @@ Gateway::Gateway(net::Loop& loop, const std::shared_ptr<policy::Snapshot>& snaps
   make_edition(snapshot);
 
   if (first_settings_.store) store_ = std::make_unique<redis::Status>(*first_settings_.store);
-  const Worker::Common common{proxy::make_pseudonym(), access_log_, store_.get()};
+  const Worker::Common common{proxy::make_pseudonym(), access_log_, store_.get(), memory_,
+                              capacity_of_worker()};
   while (workers_.size() < worker_count_) {
     workers_.push_back(std::make_unique<Worker>(workers_.size(), common, edition_));
   }
   if (store_ && store_->is_up()) log::info("counters are shared through the store");
-  front_door_.emplace(workers_, std::move(listeners), max_connections, common.surplus);
-  if (admin_listener) open_admin(std::move(admin_listener), max_connections, std::move(reload));
+  front_door_.emplace(workers_, std::move(listeners), max_connections_, common);
+  if (admin_listener) open_admin(std::move(admin_listener), std::move(reload));
   key_fetchers_.supply(snapshot->jwt, [this] { start_workers(); });
 }
 
-void Gateway::open_admin(net::Socket listener, std::size_t max_connections,
-                         admin::Server::Reload reload) {
+proxy::Capacity Gateway::capacity_of_worker() const {
+  const auto share = [&](std::size_t count) { return (count + worker_count_ - 1) / worker_count_; };
+  return {share(max_connections_),
+          share(descriptors_ - std::min(max_connections_, descriptors_ / 2))};
+}
+
+void Gateway::open_admin(net::Socket listener, admin::Server::Reload reload) {
   const auto count_connections = [this] {
     std::size_t count = 0;
     for (const auto& worker : workers_) count += worker->connections().value();
     return count;
   };
-  const admin::Vitals vitals{access_log_, store_.get(), max_connections, count_connections,
+  const admin::Vitals vitals{access_log_,
+                             store_.get(),
+                             memory_,
+                             max_connections_,
+                             count_connections,
+                             [this] { return front_door_->refusals(); },
                              [this] { return bookkeeper_.is_saving(); }};
   admin_ = std::make_unique<admin::Server>(
       std::move(listener), admin::Scene{vitals, edition_->metrics, edition_->targets},
@@ -155,6 +173,8 @@ void Gateway::make_edition(const std::shared_ptr<policy::Snapshot>& snapshot) {
   if (new_log) access_log_.write_to(*new_log);
   access_log_path_ = settings.access_log;
   log::configure(settings.log_level, settings.log_format);
+  memory_.set_limit(buffer_memory_of(settings));
+  heap_.trim_soon();
 
   edition_ =
       std::make_shared<Edition>(snapshot, first_settings_.listeners, worker_count_, edition_.get());
@@ -190,7 +210,8 @@ void Gateway::report_what_needs_restart(const policy::Settings& settings) const 
 }
 
 void Gateway::free_old_snapshots() {
-  std::erase_if(old_snapshots_, [](const auto& snapshot) { return snapshot.use_count() == 1; });
+  const auto is_unused = [](const auto& snapshot) { return snapshot.use_count() == 1; };
+  if (std::erase_if(old_snapshots_, is_unused) > 0) heap_.trim_soon();
   if (!old_snapshots_.empty()) tidying_.set(tidying_interval);
 }
 

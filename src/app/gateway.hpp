@@ -9,6 +9,7 @@
 #include "admin/server.hpp"
 #include "app/bookkeeper.hpp"
 #include "app/front_door.hpp"
+#include "app/heap.hpp"
 #include "app/key_fetcher.hpp"
 #include "app/worker.hpp"
 #include "upstream/health_check.hpp"
@@ -43,8 +44,9 @@ class Gateway {
 
  private:
   std::vector<net::Socket> open_listeners();
-  void open_admin(net::Socket listener, std::size_t max_connections, admin::Server::Reload reload);
+  void open_admin(net::Socket listener, admin::Server::Reload reload);
   void make_edition(const std::shared_ptr<policy::Snapshot>& snapshot);
+  proxy::Capacity capacity_of_worker() const;
   void follow_targets();
   void report_what_needs_restart(const policy::Settings& settings) const;
   void start_workers();
@@ -58,6 +60,10 @@ class Gateway {
   // As at the start, since a reload cannot change these.
   const policy::Settings first_settings_;
   const std::size_t worker_count_;
+  const std::size_t descriptors_;
+  const std::size_t max_connections_;
+  net::MemoryBudget memory_;
+  HeapTrimmer heap_{loop_, memory_};
   // In the order of its listeners.
   std::vector<net::Endpoint> endpoints_;
   telemetry::AccessLog access_log_;

@@ -35,8 +35,7 @@ std::size_t claim_descriptors() {
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = std::min(limit.rlim_max, most_descriptors);
   setrlimit(RLIMIT_NOFILE, &limit);
-  // Each client may need a second descriptor, to its upstream.
-  return (limit.rlim_cur - std::min(reserved_descriptors, limit.rlim_cur / 2)) / 2;
+  return limit.rlim_cur - std::min(reserved_descriptors, limit.rlim_cur / 2);
 }
 
 policy::Server own_server(const net::Endpoint& listener) {

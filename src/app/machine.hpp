@@ -13,7 +13,7 @@ unsigned usable_cpus();
 // The container's or the service's limit, or else all that the machine has.
 std::size_t usable_memory();
 
-// Raises the limit on open files as far as is allowed, and returns how many clients fit in it.
+// Raises the limit on open files as far as is allowed, and returns how many connections fit in it.
 std::size_t claim_descriptors();
 
 // How this machine reaches a plain listener of its own: on loopback, if it is on every interface.

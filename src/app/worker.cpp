@@ -3,20 +3,27 @@
 #include <pthread.h>
 
 #include "base/log.hpp"
+#include "h2/memory.hpp"
 #include "redis/shared_store.hpp"
 
 namespace penstock::app {
 
 Worker::Worker(std::size_t number, const Common& common, std::shared_ptr<const Edition> edition)
     : number_(number),
-      surplus_(common.surplus),
+      unplaced_(common.unplaced),
       log_lines_(loop_, common.access_log),
       proxy_(loop_, common.pseudonym,
              common.store != nullptr
                  ? redis::open_shared_store(loop_, *common.store, redis::User::worker)
-                 : nullptr),
+                 : nullptr,
+             common.capacity),
       reception_{roster_, proxy_,
                  [this](const IpAddress& peer) { return believes_proxy_header_of(peer); }},
+      memory_guard_(loop_, common.memory, number,
+                    [this] {
+                      proxy_.free_spare_exchanges();
+                      h2::free_spares();
+                    }),
       drain_check_(loop_, [this] { check_drained(); }) {
   adopt(std::move(edition));
 }
@@ -49,6 +56,13 @@ void Worker::turn_away(std::size_t entrance, net::NewClient client) {
   if (!edition_->entrances[entrance].tls) proxy::turn_away(roster_, std::move(client));
 }
 
+// A balancer's connections are many callers'.
+net::ConnectionCount::Ticket Worker::evict_busy(const IpAddress& newcomer) {
+  return roster_.evict_from_majority([&](const IpAddress& majority) {
+    return majority.caller_id() != newcomer.caller_id() && !edition_->snapshot->trusts(majority);
+  });
+}
+
 bool Worker::believes_proxy_header_of(const IpAddress& peer) {
   if (edition_->snapshot->trusts(peer)) return true;
   std::call_once(edition_->untrusted_header_noted, [&] {
@@ -65,8 +79,9 @@ void Worker::drain(std::function<void()> on_drained) {
 }
 
 void Worker::check_drained() {
-  // The surplus is read first, since one of those connections may yet become this worker's.
-  if (surplus_.value() == 0 && connections().value() == 0 && proxy_.is_idle()) return on_drained_();
+  // The unplaced are read first, since one of them may yet become this worker's.
+  if (unplaced_.value() == 0 && connections().value() == 0 && proxy_.is_idle())
+    return on_drained_();
   drain_check_.set(Duration::zero());
 }
 

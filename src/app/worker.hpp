@@ -6,6 +6,7 @@
 
 #include "app/edition.hpp"
 #include "net/client_session.hpp"
+#include "net/memory_guard.hpp"
 #include "proxy/greeter.hpp"
 #include "proxy/proxy.hpp"
 #include "redis/status.hpp"
@@ -21,8 +22,11 @@ class Worker {
     telemetry::AccessLog& access_log;
     // Null if the config has none.
     redis::Status* store;
-    // Connections beyond `max_connections`, which are looking for a place or being refused one.
-    net::ConnectionCount surplus;
+    net::MemoryBudget& memory;
+    proxy::Capacity capacity;
+    // Connections beyond `max_connections`: those looking for a place, and those refused one.
+    net::ConnectionCount unplaced;
+    net::ConnectionCount refused;
   };
 
   Worker(std::size_t number, const Common& common, std::shared_ptr<const Edition> edition);
@@ -45,6 +49,8 @@ class Worker {
   void turn_away(std::size_t entrance, net::NewClient client);
   SteadyTime idle_since() const { return roster_.idle_since(); }
   net::ConnectionCount::Ticket evict_idle() { return roster_.evict_idle(); }
+  // Takes a place for the newcomer from a caller that has most of this worker's connections.
+  net::ConnectionCount::Ticket evict_busy(const IpAddress& newcomer);
   void close_spare_connections() { proxy_.close_spare_connections(); }
   // Calls back once everything under way has been answered.
   void drain(std::function<void()> on_drained);
@@ -54,12 +60,13 @@ class Worker {
   void check_drained();
 
   std::size_t number_;
-  net::ConnectionCount surplus_;
+  net::ConnectionCount unplaced_;
   net::Loop loop_;
   net::Roster roster_{loop_};
   telemetry::LineWriter log_lines_;
   proxy::Proxy proxy_;
   proxy::Reception reception_;
+  net::MemoryGuard memory_guard_;
   std::shared_ptr<const Edition> edition_;
   net::Deadline drain_check_;
   std::function<void()> on_drained_;

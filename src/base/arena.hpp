@@ -2,11 +2,11 @@
 
 #include <charconv>
 #include <concepts>
-#include <memory>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "base/counted_memory.hpp"
 #include "base/text.hpp"
 
 namespace penstock {
@@ -36,6 +36,8 @@ class Arena {
 
   std::string_view copy(std::string_view text) { return join(text); }
 
+  std::size_t memory() const;
+
   void clear() {
     // One outsized message must not pin its memory for as long as the arena is reused.
     overflow_.clear();
@@ -63,9 +65,8 @@ class Arena {
 
   void grow(std::size_t size);
 
-  using Block = std::unique_ptr<char[]>;
-  Block first_;
-  std::vector<Block> overflow_;
+  CountedBlock first_;
+  std::vector<CountedBlock> overflow_;
   char* next_ = nullptr;
   std::size_t room_ = 0;
 };

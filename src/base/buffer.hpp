@@ -2,10 +2,10 @@
 
 #include <array>
 #include <cstdint>
-#include <memory>
 #include <string_view>
 #include <vector>
 
+#include "base/counted_memory.hpp"
 #include "base/text.hpp"
 
 namespace penstock {
@@ -13,16 +13,16 @@ namespace penstock {
 // Spare blocks for one thread's buffers, in sizes that double.
 class BufferPool {
  public:
-  using Block = std::unique_ptr<char[]>;
   static constexpr std::size_t smallest_block = 4096;
 
   // `size` is a power of two, and at least `smallest_block`.
-  Block take(std::size_t size);
-  void give_back(Block block, std::size_t size);
+  CountedBlock take(std::size_t size);
+  void give_back(CountedBlock block);
+  void free_spares();
 
  private:
   static constexpr std::size_t spare_bytes_per_size = 1024 * 1024;
-  std::array<std::vector<Block>, 8> spare_;
+  std::array<std::vector<CountedBlock>, 8> spare_;
 };
 
 // A queue of bytes in one piece. It holds memory only while it holds bytes, which is what keeps
@@ -35,15 +35,22 @@ class Buffer {
 
   bool empty() const { return begin_ == end_; }
   std::size_t size() const { return end_ - begin_; }
+  // The memory that it holds.
+  std::size_t capacity() const { return block_.get_deleter().size; }
   // Valid until the buffer next changes.
   std::string_view view() const { return {block_.get() + begin_, size()}; }
 
   // Adds `count` bytes at the back, for the caller to fill.
   char* extend(std::size_t count) {
-    if (count > capacity_ - end_) make_room(count);
+    if (count > capacity() - end_) make_room(count);
     char* const added = block_.get() + end_;
     end_ += static_cast<std::uint32_t>(count);
     return added;
+  }
+
+  // Makes room for `total` bytes, the present ones included.
+  void reserve(std::size_t total) {
+    if (total > capacity()) move_to_block_for(total);
   }
 
   // Takes back the last `count` of them, unfilled.
@@ -60,18 +67,18 @@ class Buffer {
   }
 
   void clear() {
-    if (block_) pool_.give_back(std::move(block_), capacity_);
-    begin_ = end_ = capacity_ = 0;
+    if (block_) pool_.give_back(std::exchange(block_, {}));
+    begin_ = end_ = 0;
   }
 
  private:
   void make_room(std::size_t count);
+  void move_to_block_for(std::size_t total);
 
   BufferPool& pool_;
-  BufferPool::Block block_;
+  CountedBlock block_;
   std::uint32_t begin_ = 0;
   std::uint32_t end_ = 0;
-  std::uint32_t capacity_ = 0;
 };
 
 }  // namespace penstock

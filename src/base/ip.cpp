@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "base/text.hpp"
 
@@ -47,6 +48,10 @@ std::string IpAddress::to_string() const {
   std::array<char, INET6_ADDRSTRLEN> text{};
   return is_v4() ? inet_ntop(AF_INET, &bytes_[v4_prefix.size()], text.data(), text.size())
                  : inet_ntop(AF_INET6, bytes_.data(), text.data(), text.size());
+}
+
+std::uint64_t IpAddress::caller_id() const {
+  return std::bit_cast<std::array<std::uint64_t, 2>>(bytes_)[is_v4() ? 1 : 0];
 }
 
 IpAddress IpAddress::masked(unsigned bits) const {

@@ -30,6 +30,9 @@ class IpAddress {
   // Keeps the leading `bits`, counted in the address's own family.
   IpAddress masked(unsigned bits) const;
 
+  // The same for all the addresses that one caller is likely to have: an IPv6 one's /64.
+  std::uint64_t caller_id() const;
+
   friend auto operator<=>(const IpAddress&, const IpAddress&) = default;
 
  private:

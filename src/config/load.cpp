@@ -19,6 +19,8 @@ namespace {
 
 using policy::Snapshot;
 
+constexpr std::size_t smallest_buffer_memory = 4 << 20;
+
 std::optional<std::string> read_access_log(Value value) {
   if (value.is_off()) return std::nullopt;
   if (value.is("stdout") || value.is("/dev/stdout")) return std::string(policy::standard_output);
@@ -44,6 +46,10 @@ void read_settings(const Map& top, policy::Settings& settings) {
   settings.access_log = read_access_log(log["access"]);
   if (!top["workers"].is("auto")) top["workers"].number(1, 1024).into(settings.workers);
   top["max_connections"].number(1, 100'000'000).into(settings.max_connections);
+  if (!top["buffer_memory"].is("auto")) top["buffer_memory"].size().into(settings.buffer_memory);
+  if (settings.buffer_memory && *settings.buffer_memory < smallest_buffer_memory) {
+    top["buffer_memory"].expected("a size of at least 4MiB, such as 64MiB, or auto");
+  }
 }
 
 void read_proxies(const Map& top, Snapshot& snapshot) {
@@ -97,7 +103,8 @@ void read_config(const Document& document, const Overrides& overrides, Snapshot&
           .map({"listen",        "upstream", "upstreams",  "routes",          "limits",
                 "always",        "clients",  "jwt",        "trusted_proxies", "client_ip_header",
                 "limit_headers", "refusal",  "usage_path", "state_dir",       "store",
-                "admin",         "timeouts", "log",        "workers",         "max_connections"});
+                "admin",         "timeouts", "log",        "workers",         "max_connections",
+                "buffer_memory"});
   read_settings(top, snapshot.settings);
   read_proxies(top, snapshot);
   read_replies(top, snapshot);

@@ -24,6 +24,7 @@ class BodyReader::Chunks {
   Piece read(std::string_view bytes) { return parser_->read(bytes); }
   bool is_done() const { return parser_->is_done(); }
   const http::Fields& trailers() const { return trailers_.fields; }
+  std::size_t memory() const { return trailers_.memory(); }
 
  private:
   class Parser final : public BeastParser<false> {
@@ -114,5 +115,7 @@ const http::Fields& BodyReader::trailers() const {
   static const http::Fields none;
   return framing_ == Framing::chunked ? chunks_->trailers() : none;
 }
+
+std::size_t BodyReader::memory() const { return chunks_ ? chunks_->memory() : 0; }
 
 }  // namespace penstock::h1

@@ -30,6 +30,7 @@ class BodyReader {
   std::optional<std::uint64_t> remaining() const;
   // Once done; valid until the next start().
   const http::Fields& trailers() const;
+  std::size_t memory() const;
 
  private:
   class Chunks;

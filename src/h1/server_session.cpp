@@ -142,6 +142,10 @@ void ServerSession::on_drained() {
   connection().resume();
 }
 
+void ServerSession::list_holdings(std::vector<net::Holding>& holdings) {
+  holdings.emplace_back(holding()).buffered += body_.memory();
+}
+
 // Writing replies
 
 void ServerSession::send_head(const http::ResponseHead& head) {

@@ -33,6 +33,7 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
   void on_patience_exhausted() override;
   void on_lost(std::string_view reason) override;
   void on_drained() override;
+  void list_holdings(std::vector<net::Holding>& holdings) override;
 
   void send_head(const http::ResponseHead& head) override;
   void send_data(std::string_view data) override;
@@ -43,6 +44,7 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
   void release() override;
   const http::Peer& peer() const override { return client(); }
   void listen(http::Listener& listener) override { listener_ = &listener; }
+  bool is_alone() const override { return true; }
   bool is_half_closed() const override { return connection().has_input_ended(); }
 
   std::size_t read_head(std::string_view bytes);

@@ -33,6 +33,11 @@ void UpstreamSession::dismiss() {
   if (reading_ == Reading::idle) close();
 }
 
+// While it carries a request, its memory is that request's.
+void UpstreamSession::list_holdings(std::vector<net::Holding>& holdings) {
+  if (listener_ == nullptr) holdings.push_back({this, 0, fixed_memory(), buffered_memory()});
+}
+
 // Writing requests
 
 void UpstreamSession::send_head(const http::RequestHead& head) {

@@ -34,6 +34,12 @@ class UpstreamSession final : public net::Resident,
   void pause() override { connection_->pause(); }
   void resume() override { connection_->resume(); }
   void release() override;
+  std::size_t fixed_memory() const override { return connection_->fixed_memory(); }
+  std::size_t buffered_memory() const override {
+    return connection_->buffered_memory() + body_.memory();
+  }
+  void list_holdings(std::vector<net::Holding>& holdings) override;
+  void give_up_memory(std::int32_t /*stream*/) override { close(); }
 
   std::size_t on_input(std::string_view bytes) override;
   void on_input_end() override;

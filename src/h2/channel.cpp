@@ -33,7 +33,7 @@ void Channel::queue_data(std::string_view data) {
 }
 
 void Channel::queue_end(const http::Fields& trailers) {
-  if (std::exchange(end_queued_, true)) return;
+  if (closed_ || std::exchange(end_queued_, true)) return;
   if (!trailers.empty()) {
     trailers_ = std::make_unique<http::Head>();
     trailers_->copy_fields(trailers);
@@ -66,6 +66,19 @@ void Channel::let_go() {
   engine_.released_.push_back(*this);
   ++engine_.released_count_;
   engine_.flush_soon();
+}
+
+void Channel::abort() {
+  if (!std::exchange(reset_, true) && !closed_) {
+    nghttp2_submit_rst_stream(engine_.session(), NGHTTP2_FLAG_NONE, id, NGHTTP2_ENHANCE_YOUR_CALM);
+  }
+  // Or the body would be sent as complete.
+  end_queued_ = false;
+  closed_ = true;
+  output_.clear();
+  trailers_.reset();
+  engine_.flush_soon();
+  fail(http::Failure::Kind::broken, "memory is short");
 }
 
 void Channel::on_data(std::string_view data) {

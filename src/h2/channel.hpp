@@ -30,6 +30,9 @@ class Channel : public Link<Channel> {
   void hold_window() { paused_ = true; }
   void return_window();
   void let_go();
+  std::size_t memory() const { return output_.capacity() + (trailers_ ? trailers_->memory() : 0); }
+  // Resets the stream, and drops what it has yet to send.
+  void abort();
 
   // The head has been taken; another header block is the trailers.
   void expect_trailers() { has_head_ = true; }

@@ -41,6 +41,14 @@ class Engine {
   // Channels that have been released, and are only sending what they still hold.
   std::size_t released_count() const { return released_count_; }
 
+  // What nghttp2 takes for any connection and any stream, and what the heads that wait to be sent
+  // add.
+  static constexpr std::size_t session_memory = 28 * 1024;
+  static constexpr std::size_t stream_memory = 512;
+  std::size_t queued_heads_memory() const { return heads_.memory(); }
+  const List<Channel, Channel>& channels_in_use() const { return in_use_; }
+  const List<Channel, Channel>& released_channels() const { return released_; }
+
   void feed(std::string_view bytes);
   void flush_soon() {
     if (!flush_.is_linked()) loop_.defer_to_next_turn(flush_);

@@ -33,6 +33,7 @@ class HeadQueue {
   [[nodiscard]] bool fill(std::string_view frame, net::Connection& output);
   // The stream's next HEADERS frame will not be sent.
   void drop(std::int32_t stream);
+  std::size_t memory() const { return blocks_.capacity(); }
 
  private:
   // Stands ahead of each block.

@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/counted_memory.hpp"
+
 namespace penstock::h2 {
 namespace {
 
@@ -19,9 +21,21 @@ constexpr std::size_t most_spares = 0;
 constexpr std::size_t most_spares = 256;
 #endif
 
+void* note_allocated(void* block) {
+  counted_memory += static_cast<std::ptrdiff_t>(malloc_usable_size(block));
+  return block;
+}
+
+void* note_freed(void* block) {
+  counted_memory -= static_cast<std::ptrdiff_t>(malloc_usable_size(block));
+  return block;
+}
+
 struct Spares {
-  ~Spares() {
-    while (count > 0) std::free(blocks[--count]);
+  ~Spares() { clear(); }
+
+  void clear() {
+    while (count > 0) std::free(note_freed(blocks[--count]));
   }
 
   std::size_t count = 0;
@@ -33,15 +47,18 @@ thread_local std::array<Spares, most_granules + 1> spares;
 
 void* allocate(std::size_t size, void* /*unused*/) {
   const std::size_t granules = (size + granule - 1) / granule;
-  if (granules > most_granules) return std::malloc(size);
+  if (granules > most_granules) return note_allocated(std::malloc(size));
   Spares& kept = spares[granules];
-  return kept.count > 0 ? kept.blocks[--kept.count] : std::malloc(granules * granule);
+  return kept.count > 0 ? kept.blocks[--kept.count]
+                        : note_allocated(std::malloc(granules * granule));
 }
 
 void release(void* block, void* /*unused*/) {
   if (block == nullptr) return;
   const std::size_t granules = malloc_usable_size(block) / granule;
-  if (granules > most_granules || spares[granules].count == most_spares) return std::free(block);
+  if (granules > most_granules || spares[granules].count == most_spares) {
+    return std::free(note_freed(block));
+  }
   Spares& kept = spares[granules];
   kept.blocks[kept.count++] = block;
 }
@@ -52,7 +69,7 @@ void* allocate_zeroed(std::size_t count, std::size_t size, void* /*unused*/) {
 }
 
 void* reallocate(void* block, std::size_t size, void* /*unused*/) {
-  return std::realloc(block, size);
+  return note_allocated(std::realloc(note_freed(block), size));
 }
 
 }  // namespace
@@ -60,6 +77,10 @@ void* reallocate(void* block, std::size_t size, void* /*unused*/) {
 nghttp2_mem* recycling_allocator() {
   static nghttp2_mem allocator{nullptr, allocate, release, allocate_zeroed, reallocate};
   return &allocator;
+}
+
+void free_spares() {
+  for (Spares& kept : spares) kept.clear();
 }
 
 }  // namespace penstock::h2

@@ -21,6 +21,9 @@ class ServerSession::Stream final : public ChannelStream<http::ClientStream> {
   }
   const http::Peer& peer() const override { return session_.client(); }
   void listen(http::Listener& new_listener) override { listener = &new_listener; }
+  bool is_alone() const override {
+    return session_.channel_count() == session_.released_count() + 1;
+  }
 
   bool is_head_request = false;
 
@@ -118,6 +121,27 @@ void ServerSession::on_channel_closed(std::int32_t stream, bool was_in_use) {
   const bool was_reset_at_once = is_new && (is_receiving_ || was_in_use);
   resets_left_ = was_reset_at_once ? resets_left_ - 1 : std::min(resets_left_ + 1, most_resets);
   if (resets_left_ < 0) refuse_new_streams(NGHTTP2_ENHANCE_YOUR_CALM);
+}
+
+// Memory
+
+// A stream whose reply is not being read can go without its connection.
+void ServerSession::list_holdings(std::vector<net::Holding>& holdings) {
+  net::Holding own = holding();
+  own.fixed += session_memory + channel_count() * stream_memory;
+  own.buffered += head_.memory() + queued_heads_memory();
+  holdings.push_back(own);
+  for (const auto* channels : {&channels_in_use(), &released_channels()}) {
+    for (const Channel& channel : *channels) {
+      if (channel.memory() == 0) continue;
+      holdings.push_back({this, own.caller, 0, channel.memory(), own.since, channel.id});
+    }
+  }
+}
+
+void ServerSession::give_up_memory(std::int32_t stream) {
+  if (stream == 0) return ClientSession::give_up_memory(stream);
+  if (Channel* channel = find_channel(stream)) channel->abort();
 }
 
 // The connection

@@ -25,6 +25,8 @@ class ServerSession final : public net::ClientSession, Engine {
   void on_drain() override;
   void on_lost(std::string_view reason) override { fail_channels(reason); }
   void on_drained() override { flush(); }
+  void list_holdings(std::vector<net::Holding>& holdings) override;
+  void give_up_memory(std::int32_t stream) override;
 
   void on_frame_begin(const nghttp2_frame_hd& frame) override;
   http::Head& on_block_begin(const nghttp2_frame& frame) override;

@@ -33,6 +33,9 @@ class UpstreamSession::Stream final : public ChannelStream<http::UpstreamStream>
   // A server need not answer a reset, and none does.
   http::Cancellation cancel() override { return http::Cancellation::unconfirmed; }
 
+  std::size_t fixed_memory() const override { return stream_memory; }
+  std::size_t buffered_memory() const override { return memory(); }
+
   void on_reply_begin() { heard_reply_ = true; }
 
   void on_head(http::ResponseHead& head, bool ends_stream) {
@@ -84,6 +87,21 @@ void UpstreamSession::dismiss() {
   owner_ = nullptr;
   Link<http::UpstreamSession>::unlink();
   flush_soon();
+}
+
+// A stream in use is counted with its request.
+void UpstreamSession::list_holdings(std::vector<net::Holding>& holdings) {
+  for (const Channel& channel : released_channels()) {
+    if (channel.memory() > 0) holdings.push_back({this, 0, 0, channel.memory(), {}, channel.id});
+  }
+  if (!channels_in_use().empty()) return;
+  holdings.push_back({this, 0, connection_->fixed_memory() + session_memory,
+                      connection_->buffered_memory() + head_.memory()});
+}
+
+void UpstreamSession::give_up_memory(std::int32_t stream) {
+  if (stream == 0) return on_closed("memory is short");
+  if (Channel* channel = find_channel(stream)) channel->abort();
 }
 
 // Responses

@@ -40,6 +40,9 @@ class UpstreamSession final : public net::Resident,
   void on_flushed(bool sent_data) override;
   void on_finished(std::string_view reason) override;
 
+  void list_holdings(std::vector<net::Holding>& holdings) override;
+  void give_up_memory(std::int32_t stream) override;
+
   void on_deadline();
 
   std::unique_ptr<net::Connection> connection_;

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/counted_memory.hpp"
 #include "base/text.hpp"
 
 namespace penstock::http {
@@ -93,6 +94,7 @@ class Fields {
 
   bool empty() const { return size_ == 0; }
   std::size_t size() const { return size_; }
+  std::size_t memory() const { return slots_.capacity() * sizeof(Field); }
   const Field* begin() const { return slots_.data(); }
   const Field* end() const { return slots_.data() + size_; }
 
@@ -112,7 +114,7 @@ class Fields {
   void grow();
 
   // The first `size_` are in use. Adding a field is then a few stores, with no call.
-  std::vector<Field> slots_;
+  std::vector<Field, CountedAllocator<Field>> slots_;
   std::size_t size_ = 0;
   std::uint32_t present_ = 0;
 };

@@ -31,6 +31,7 @@ struct Head {
   void copy_fields(const Fields& source);
   // Makes one field of all those of a kind.
   void join_fields(FieldId id, std::string_view separator);
+  std::size_t memory() const { return fields.memory() + arena.memory(); }
   void clear();
 };
 

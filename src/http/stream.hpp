@@ -18,6 +18,7 @@ struct Failure {
   enum class Kind {
     unreachable,  // No connection could be made.
     unavailable,  // No server is fit to try.
+    overloaded,   // The gateway has no connection to spare for it, and has sent nothing.
     timed_out,    // The peer took too long.
     unprocessed,  // The peer is known not to have acted on the request.
     unanswered,   // The connection ended before any byte of a reply.
@@ -82,6 +83,8 @@ class ClientStream : public Stream {
   // Valid until release().
   virtual const Peer& peer() const = 0;
   virtual void listen(Listener& listener) = 0;
+  // Whether its connection carries no other stream.
+  virtual bool is_alone() const = 0;
   // Whether on_half_close() has come, or is about to. It costs a system call.
   virtual bool is_half_closed() const { return false; }
 
@@ -104,6 +107,9 @@ class UpstreamStream : public Stream {
   virtual void send_head(const RequestHead& head) = 0;
   // Nothing may be sent after this.
   virtual Cancellation cancel() = 0;
+  // What releasing it would free: the fixed part, and what it has buffered.
+  virtual std::size_t fixed_memory() const = 0;
+  virtual std::size_t buffered_memory() const = 0;
 
  protected:
   ~UpstreamStream() = default;

@@ -31,7 +31,7 @@ void Acceptor::close() {
 }
 
 void Acceptor::on_readable() {
-  for (int taken = 0; taken < batch_size; ++taken) {
+  for (int taken = 0; taken < batch_size && owner_.can_accept(); ++taken) {
     if (!accept_one()) return;
   }
   loop_.defer_to_next_turn(next_batch_);

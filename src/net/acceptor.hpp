@@ -14,6 +14,8 @@ class Acceptor final : Readiness::Handler {
   class Owner {
    public:
     virtual void on_accepted(Socket socket, const IpAddress& peer) = 0;
+    // If not, connections wait in the kernel, and it is asked again in the loop's next turn.
+    virtual bool can_accept() const { return true; }
     // Accepting rests for a tick; the owner may free a descriptor meanwhile.
     virtual void on_out_of_descriptors() = 0;
 

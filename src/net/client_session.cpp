@@ -1,6 +1,7 @@
 #include "net/client_session.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace penstock::net {
 namespace {
@@ -11,6 +12,11 @@ constexpr Duration linger_time = std::chrono::seconds(5);
 constexpr Duration drain_grace = std::chrono::milliseconds(200);
 // A handshake or a head that is under way may need a few round trips more.
 constexpr Duration drain_grace_once_begun = std::chrono::seconds(1);
+
+// A caller keeps this many connections on a worker, however few the others have.
+constexpr std::size_t fewest_in_majority = 2;
+// A flood of newcomers must not have every connection counted for each of them.
+constexpr Duration majority_lifetime = std::chrono::milliseconds(100);
 
 }  // namespace
 
@@ -24,6 +30,33 @@ ConnectionCount::Ticket Roster::evict_idle() {
       continue;
     ConnectionCount::Ticket ticket = std::move(session.ticket_);
     session.end();
+    return ticket;
+  }
+  return nullptr;
+}
+
+// Boyer and Moore's vote finds the only caller that can have a majority.
+void Roster::find_majority() {
+  std::size_t votes = 0;
+  for (const ClientSession& session : sessions_) {
+    if (votes == 0) majority_ = session.peer_.address;
+    session.is_from(majority_) ? ++votes : --votes;
+  }
+  const std::size_t held = std::ranges::count_if(
+      sessions_, [&](const ClientSession& session) { return session.is_from(majority_); });
+  majority_lead_ = held - std::min(held, std::max(sessions_.size() / 2, fewest_in_majority));
+  counted_at_ = loop_.now().steady;
+}
+
+ConnectionCount::Ticket Roster::evict_from_majority(
+    const std::function<bool(const IpAddress&)>& may_evict) {
+  if (counted_at_ < loop_.now().steady - majority_lifetime) find_majority();
+  if (majority_lead_ == 0 || !may_evict(majority_)) return nullptr;
+  --majority_lead_;
+  for (ClientSession& session : sessions_ | std::views::reverse) {
+    if (!session.is_from(majority_) || !connections_.has_issued(session.ticket_)) continue;
+    ConnectionCount::Ticket ticket = std::move(session.ticket_);
+    session.cut_off("its caller had most of the connections");
     return ticket;
   }
   return nullptr;
@@ -134,9 +167,23 @@ void ClientSession::on_deadline() {
   bytes_sent_ = connection_->bytes_sent();
   if (loop().now().steady - quiet_since_ < roster_.timeouts_.stall)
     return deadline_.set(linger_time);
+  cut_off("it stalled");
+}
+
+// A request under way has a holding of its own, which should go before its connection does.
+Holding ClientSession::holding() {
+  const bool is_serving = !Link<IdleClients>::is_linked() && !is_leaving();
+  return {this, peer_.address.caller_id(), connection_->fixed_memory(),
+          connection_->buffered_memory(), is_serving ? loop().now().steady : quiet_since_};
+}
+
+void ClientSession::cut_off(std::string_view reason) {
+  if (!Link<Roster>::is_linked()) return;
   // What is cut off here must not pass for the end of a reply.
-  connection_->reset_on_close();
-  end();
+  if (!Link<IdleClients>::is_linked() || connection_->has_unsent_output()) {
+    connection_->reset_on_close();
+  }
+  on_closed(reason);
 }
 
 void ClientSession::end() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "base/list.hpp"
@@ -42,6 +43,9 @@ class Roster {
   SteadyTime idle_since() const;
   // Closes that connection, and returns its ticket for a newcomer to take; null if there is none.
   ConnectionCount::Ticket evict_idle();
+  // The same for the newest connection of a caller that has most of them, if `may_evict` that one.
+  ConnectionCount::Ticket evict_from_majority(
+      const std::function<bool(const IpAddress&)>& may_evict);
 
   // Has every connection close as soon as it has answered what it was asked.
   void drain();
@@ -50,6 +54,8 @@ class Roster {
  private:
   friend ClientSession;
 
+  void find_majority();
+
   Loop& loop_;
   ClientTimeouts timeouts_{};
   List<ClientSession, Roster> sessions_;
@@ -57,6 +63,11 @@ class Roster {
   List<ClientSession, IdleClients> idle_;
   ConnectionCount connections_;
   bool draining_ = false;
+  // The caller that had more than half of the connections when they were last counted, and by how
+  // many.
+  IpAddress majority_;
+  std::size_t majority_lead_ = 0;
+  SteadyTime counted_at_ = SteadyTime::min();
 };
 
 // What serving a client's connection takes in any protocol: waiting for requests, for no longer
@@ -99,6 +110,11 @@ class ClientSession : public Resident,
   bool client_finished_sending() const { return client_finished_sending_; }
   bool is_leaving() const { return farewell_ != Farewell::none; }
 
+  // The connection's own, which a protocol adds to.
+  Holding holding();
+  void list_holdings(std::vector<Holding>& holdings) override { holdings.push_back(holding()); }
+  void give_up_memory(std::int32_t /*stream*/) override { cut_off("memory is short"); }
+
   virtual std::size_t receive(std::string_view bytes) = 0;
   virtual void on_client_finished_sending() { say_farewell(Farewell::close); }
   virtual void on_patience_exhausted() { say_farewell(Farewell::close); }
@@ -113,8 +129,12 @@ class ClientSession : public Resident,
   std::size_t on_input(std::string_view bytes) final;
   void on_input_end() final;
   void on_closed(std::string_view reason) final;
+  bool is_from(const IpAddress& caller) const {
+    return peer_.address.caller_id() == caller.caller_id();
+  }
   void wait_for_request(Duration patience);
   void on_deadline();
+  void cut_off(std::string_view reason);
   void end();
 
   Roster& roster_;

@@ -8,6 +8,8 @@ namespace {
 
 // From this size on, a system call costs less than a copy into the output buffer.
 constexpr std::size_t direct_write_size = 16 * 1024;
+// With its session and its place in the loop.
+constexpr std::ptrdiff_t plain_connection_memory = 1024;
 
 }  // namespace
 
@@ -20,12 +22,28 @@ Connection::Connection(Loop& loop, Socket socket, Role role, Handler& handler)
       dialled_(role == Role::dialled),
       connecting_(dialled_),
       writable_(!dialled_) {
+  counted_memory += plain_connection_memory;
+  if (dialled_) ++loop_.outgoing_connections;
   if (!readiness_.start(loop, socket_.descriptor(), *this)) {
     write_error_ = ENOSPC;
     loop_.defer(flush_);
   } else if (connecting_) {
     readiness_.await_writable();
   }
+}
+
+Connection::~Connection() {
+  close();
+  counted_memory -= plain_connection_memory;
+  if (dialled_) --loop_.outgoing_connections;
+}
+
+std::size_t Connection::fixed_memory() const {
+  return plain_connection_memory + (secure_ ? secure_->session.memory() : 0);
+}
+
+std::size_t Connection::buffered_memory() const {
+  return input_.capacity() + output_.capacity() + (secure_ ? secure_->plaintext.capacity() : 0);
 }
 
 void Connection::hand_over(Handler& handler) {

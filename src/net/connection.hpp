@@ -42,7 +42,7 @@ class Connection final : Readiness::Handler {
   enum class Role { accepted, dialled };
 
   Connection(Loop& loop, Socket socket, Role role, Handler& handler);
-  ~Connection() { close(); }
+  ~Connection();
 
   // The new handler is offered the input that the old one left.
   void hand_over(Handler& handler);
@@ -60,6 +60,10 @@ class Connection final : Readiness::Handler {
   bool has_unsent_output() const { return unsent() > 0; }
   // How much the kernel has taken so far.
   std::uint64_t bytes_sent() const { return bytes_sent_; }
+
+  // The memory that it takes with nothing to hold, and what its buffers add.
+  std::size_t fixed_memory() const;
+  std::size_t buffered_memory() const;
 
   void pause() { paused_ = true; }
   void resume();

@@ -25,6 +25,7 @@ class ConnectionCount {
     return {number_.get(), Decrement{number_}};
   }
 
+  bool has_issued(const Ticket& ticket) const { return ticket.get() == number_.get(); }
   std::size_t value() const { return *number_; }
 
  private:

@@ -110,6 +110,22 @@ void Loop::settle() {
   }
 }
 
+void Loop::set_memory_state(std::size_t step, bool is_short) {
+  memory_seen_ = counted_memory;
+  memory_step_ = static_cast<std::ptrdiff_t>(step);
+  is_short_of_memory_ = is_short;
+}
+
+void Loop::note_memory_changed() {
+  if (memory_watcher_ != nullptr) memory_watcher_->on_memory_changed();
+}
+
+std::vector<Holding> Loop::survey_memory() {
+  std::vector<Holding> holdings;
+  for (Resident& resident : residents_) resident.list_holdings(holdings);
+  return holdings;
+}
+
 void Loop::schedule_tick() {
   asio_->ticker.expires_after(tick);
   asio_->ticker.async_wait([this](const boost::system::error_code& error) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdlib>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <span>
 #include <vector>
@@ -16,6 +18,22 @@ class io_context;
 namespace penstock::net {
 
 class Loop;
+class Resident;
+
+// Memory that a resident holds on a caller's behalf, and can give up.
+struct Holding {
+  Resident* holder;
+  // As IpAddress::caller_id() has it; 0 for nobody's, such as an idle upstream connection's.
+  std::uint64_t caller = 0;
+  // What any such holder takes, and what this one has been sent.
+  std::size_t fixed = 0;
+  std::size_t buffered = 0;
+  SteadyTime since;
+  // For one stream of an HTTP/2 connection.
+  std::int32_t stream = 0;
+
+  std::size_t bytes() const { return fixed + buffered; }
+};
 
 // Work that waits for its turn on a loop. Destroying it withdraws it.
 class Task : public Link<> {
@@ -45,6 +63,10 @@ class Resident : public Link<Resident> {
   void retire();
   Loop& loop() const { return loop_; }
 
+  virtual void list_holdings(std::vector<Holding>& /*holdings*/) {}
+  // Ends one of them. It may have ended since it was listed, within the same event.
+  virtual void give_up_memory(std::int32_t /*stream*/) {}
+
  private:
   Loop& loop_;
 };
@@ -71,6 +93,16 @@ class Loop {
  public:
   static constexpr Duration tick = std::chrono::milliseconds(50);
   static constexpr std::size_t read_size = 128 * 1024;
+
+  class MemoryWatcher {
+   public:
+    // After an event that has moved the thread's counted memory by more than a step.
+    virtual void on_memory_changed() = 0;
+    virtual bool has_room_for(std::size_t bytes) const = 0;
+
+   protected:
+    ~MemoryWatcher() = default;
+  };
 
   Loop();
   ~Loop();
@@ -113,8 +145,23 @@ class Loop {
   BufferPool& buffers() { return buffers_; }
   // Every socket reads into the one buffer, which so stays in the processor's cache, and TLS
   // decrypts into the other. Their contents last for one event.
-  std::span<char> read_buffer() { return {scratch_.get(), read_size}; }
+  std::span<char> read_buffer() {
+    return {scratch_.get(), is_short_of_memory_ ? read_size / 8 : read_size};
+  }
   std::span<char> plaintext_buffer() { return {scratch_.get() + read_size, 2 * read_size}; }
+
+  // With no watcher, there is always room.
+  bool has_room_for(std::size_t bytes) const {
+    return memory_watcher_ == nullptr || memory_watcher_->has_room_for(bytes);
+  }
+  bool is_short_of_memory() const { return is_short_of_memory_; }
+  // For the watcher.
+  void watch_memory(MemoryWatcher* watcher) { memory_watcher_ = watcher; }
+  void set_memory_state(std::size_t step, bool is_short);
+  std::vector<Holding> survey_memory();
+
+  // Connections that were dialled from this loop, and still exist.
+  std::size_t outgoing_connections = 0;
 
   // For the classes that bring Asio's events to the loop: each is handled through this.
   template <class Handler>
@@ -122,7 +169,11 @@ class Loop {
     read_clock();
     handler();
     settle();
+    if (std::abs(counted_memory - memory_seen_) > memory_step_) [[unlikely]]
+      note_memory_changed();
   }
+  // Runs what has been deferred, and destroys what has retired.
+  void settle();
   boost::asio::io_context& context();
 
  private:
@@ -131,7 +182,7 @@ class Loop {
   struct Asio;
 
   void read_clock();
-  void settle();
+  void note_memory_changed();
   void post_next_turn();
   void run_each(List<Task>& tasks);
   void schedule_tick();
@@ -141,6 +192,11 @@ class Loop {
   Instant now_ = Instant::now();
   BufferPool buffers_;
   std::unique_ptr<char[]> scratch_;
+
+  MemoryWatcher* memory_watcher_ = nullptr;
+  std::ptrdiff_t memory_seen_ = 0;
+  std::ptrdiff_t memory_step_ = std::numeric_limits<std::ptrdiff_t>::max();
+  bool is_short_of_memory_ = false;
 
   List<Task> deferred_;
   List<Task> next_turn_;

@@ -9,6 +9,7 @@
 #include "limit/counters.hpp"
 #include "limit/local_store.hpp"
 #include "policy/cost_meter.hpp"
+#include "policy/excerpt.hpp"
 #include "policy/selector.hpp"
 
 namespace penstock::policy {
@@ -65,8 +66,8 @@ Step Admission::begin(const Snapshot& snapshot, const http::RequestHead& head,
   outcome_ = Outcome::undecided;
   has_response_ = false;
   may_queue_ = true;
+  client_ = nullptr;
   petition_.ticket = ticket;
-  petition_.purpose = limit::Purpose::charge;
   return select(std::nullopt, now);
 }
 
@@ -76,12 +77,10 @@ Step Admission::on_body(std::string_view whole_body, Instant now) {
 
 Step Admission::select(std::optional<std::string_view> body, Instant now) {
   const Step step = choose_limits(body, now);
-  if (snapshot_->settings.access_log) {
-    // Last, so that what only the log asks of the request cannot get it turned away.
-    Caller& caller = gate_.workspace_->selector.caller();
-    caller_address_ = caller.address();
-    client_ = caller.identity().client;
-  }
+  Caller& caller = gate_.workspace_->selector.caller();
+  caller_address_ = peer_is_trusted_ ? caller.address() : peer_->address;
+  // Last, so that what only the log asks of the request cannot get it turned away.
+  if (snapshot_->settings.access_log) client_ = caller.identity().client;
   return step;
 }
 
@@ -89,6 +88,8 @@ Step Admission::choose_limits(std::optional<std::string_view> body, Instant now)
   Selection selection{charges_, petition_.claims};
   selection.clear();
   if_admitted_ = Outcome::allowed;
+  body_limit_.reset();
+  petition_.purpose = limit::Purpose::charge;
   petition_.arrival = now.steady;
 
   Selector& selector = gate_.workspace_->selector;
@@ -117,16 +118,19 @@ Step Admission::choose_limits(std::optional<std::string_view> body, Instant now)
     withholds_headers_ =
         !route_->request_headers.empty() && equals_ignoring_case(head_->method, "TRACE");
     selector.select_limits(*route_, selection);
-    if (selector.caller().needs_body()) {
-      selection.clear();
+    if (selector.needs_body() && selector.rejected_source() == nullptr) {
       const std::uint64_t most =
           std::min(route_->max_body.value_or(usual_body_limit), largest_body_limit);
       // A limit that is only being tried does without the key rather than refuse the body.
       const bool may_not_fit = head_->content_length.value_or(most + 1) > most;
       if (may_not_fit && !selector.enforces_body_key()) return choose_limits("", now);
-      if (head_->content_length > most) return reply(Outcome::too_large);
-      stage_ = Stage::reading_body;
-      return {.action = Action::read_body, .body_limit = most};
+      if (head_->content_length > most) {
+        selection.clear();
+        return reply(Outcome::too_large);
+      }
+      body_limit_ = most;
+      petition_.purpose = limit::Purpose::read;
+      return decide(now);
     }
     check_keys(selector);
   }
@@ -156,6 +160,7 @@ Step Admission::decide(Instant now) {
   }
   if (verdict == limit::Verdict::refused) return reply(Outcome::limited);
   if (verdict == limit::Verdict::unavailable) return reply(Outcome::store_down);
+  if (body_limit_) return conclude_early_check(now);
   const bool has_read = petition_.purpose == limit::Purpose::read;
   if (if_admitted_ == Outcome::usage && !is_preflight_ && !has_read) return read_usage(now);
   if (if_admitted_ != Outcome::allowed) return reply(if_admitted_);
@@ -170,6 +175,24 @@ Step Admission::decide(Instant now) {
   }
   stage_ = Stage::held;
   return resume(now);
+}
+
+// The limits that need no body have been read, so that a caller whom they refuse buffers nothing.
+// Only a real decision can earn a ban, so that follows. If it finds room after all, it is undone.
+Step Admission::conclude_early_check(Instant now) {
+  const auto will_refuse = [](const limit::Claim& claim) {
+    return claim.refuses() &&
+           (claim.banned || claim.max_wait == Duration() || claim.wait > claim.max_wait);
+  };
+  const bool has_read =
+      std::exchange(petition_.purpose, limit::Purpose::charge) == limit::Purpose::read;
+  if (has_read && std::ranges::any_of(petition_.claims, will_refuse)) return decide(now);
+  for (limit::Claim& claim : petition_.claims) {
+    if (claim.charged) gate_.store_->settle(claim, 0, now);
+  }
+  Selection{charges_, petition_.claims}.clear();
+  stage_ = Stage::reading_body;
+  return {.action = Action::read_body, .body_limit = *body_limit_};
 }
 
 // The built-in limit has admitted the call, and the caller's own limits take its place.
@@ -199,6 +222,17 @@ Step Admission::resume(Instant now) {
   if (now.steady < held_until_) return {Action::wait, held_until_};
   stage_ = Stage::forwarded;
   return {Action::forward};
+}
+
+bool Admission::can_move() const {
+  return route_ != nullptr && !body_limit_ && if_admitted_ == Outcome::allowed;
+}
+
+void Admission::move_to(Excerpt& excerpt) {
+  snapshot_ = &excerpt.snapshot();
+  route_ = excerpt.keep(route_);
+  client_ = excerpt.keep(client_);
+  for (Charge& charge : charges_) excerpt.keep(charge);
 }
 
 Step Admission::reply(Outcome outcome) {

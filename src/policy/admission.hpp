@@ -14,6 +14,7 @@
 namespace penstock::policy {
 
 class CostMeter;
+class Excerpt;
 class Report;
 class Selector;
 struct Workspace;
@@ -105,6 +106,16 @@ class Admission {
   // Whether it counts towards a `concurrency` limit until finish().
   bool holds_slot() const;
 
+  // The request will not be forwarded after all, so finish() is to give back what it was charged.
+  void call_off() {
+    if (stage_ == Stage::forwarded) stage_ = Stage::held;
+  }
+
+  // Whether it has learnt all that it needs from its snapshot, and can do with an excerpt.
+  bool can_move() const;
+  void move_to(Excerpt& excerpt);
+  std::size_t meters_memory() const;
+
   // Exactly once per begin(), at any stage: settles costs and frees slots.
   void finish(bool response_complete, Instant now);
 
@@ -116,8 +127,7 @@ class Admission {
   bool is_preflight() const { return is_preflight_; }
   // Whether the route has `request_headers` that the upstream is not to get: they may be secrets.
   bool withholds_headers() const { return withholds_headers_; }
-  // These two are worked out only when there is an access log. Null for a caller that is not
-  // listed.
+  // Worked out only when there is an access log. Null for a caller that is not listed.
   const Client* client() const { return client_; }
   const IpAddress& caller_address() const { return caller_address_; }
   Outcome outcome() const { return outcome_; }
@@ -132,6 +142,7 @@ class Admission {
   Step choose_limits(std::optional<std::string_view> body, Instant now);
   void check_keys(Selector& selector);
   Step decide(Instant now);
+  Step conclude_early_check(Instant now);
   Step read_usage(Instant now);
   Step reply(Outcome outcome);
   Duration draw_jitter(const Charge& charge, const limit::Claim& claim);
@@ -159,6 +170,8 @@ class Admission {
   Outcome outcome_ = Outcome::undecided;
   // What the outcome will be if the limits admit the request.
   Outcome if_admitted_ = Outcome::allowed;
+  // Set while the body has yet to be read for a key.
+  std::optional<std::size_t> body_limit_;
   // The source of a key that is missing or ambiguous.
   const Source* faulty_source_ = nullptr;
   const Client* client_ = nullptr;

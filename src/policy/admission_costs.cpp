@@ -18,7 +18,10 @@ void Admission::rewrite(http::RequestHead& head) {
   for (const auto& [name, value] : route_->request_headers) {
     head.fields.remove(name);
     const bool is_withheld = withholds_headers_ && !equals_ignoring_case(name, "Host");
-    if (!value.empty() && !is_withheld) head.fields.add(name, value);
+    if (!value.empty() && !is_withheld) {
+      // Copies, since the request may outlast its config.
+      head.fields.add(head.arena.copy(name), head.arena.copy(value));
+    }
   }
   const auto reads_json = [](const Charge& charge) {
     return !charge.terms->cost.json_fields.empty();
@@ -48,6 +51,12 @@ bool Admission::holds_slot() const {
   return std::ranges::any_of(petition_.claims, [](const limit::Claim& claim) {
     return claim.charged && claim.is_concurrency();
   });
+}
+
+std::size_t Admission::meters_memory() const {
+  std::size_t total = 0;
+  for (const auto& meter : meters_) total += meter ? meter->memory() : 0;
+  return total;
 }
 
 bool Admission::is_unsettled(std::size_t index) const {

@@ -74,6 +74,14 @@ void Caller::forget_ambiguity() {
   claims_.reset();
 }
 
+bool Caller::take_need_for_body() {
+  if (!std::exchange(needs_body_, false)) return false;
+  // So that the next answer that rests on these is known to depend on the body too.
+  is_identified_ = false;
+  claims_.reset();
+  return true;
+}
+
 void Caller::follow(const PathReading& reading) {
   own_reading_ = reading;
   switch_to(reading);

@@ -61,13 +61,13 @@ class Caller {
   bool meets(const Condition& condition);
   bool is_exempt(const Route& route);
 
-  // Why the answers so far may not do: a value was given twice, differently, or is in a body that
-  // has not been read.
+  // Set if the answers so far may not do, since a value was given twice, differently.
   const Source* ambiguous_source() const { return ambiguous_source_; }
   // The body could hold any value for that source, in a form that is not searched.
   bool is_body_unreadable() const { return is_body_unreadable_; }
   void forget_ambiguity();
-  bool needs_body() const { return needs_body_; }
+  // Whether an answer since the last call depended on a body that has not been read.
+  bool take_need_for_body();
 
  private:
   void find_values(const Source& source, ValueSink& sink);

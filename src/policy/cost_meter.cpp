@@ -22,7 +22,7 @@ std::optional<limit::Units> parse_figure(std::string_view text) {
 }  // namespace
 
 void CostMeter::start(const Cost& cost, const http::ResponseHead& head) {
-  cost_ = &cost;
+  json_fields_ = cost.json_fields;
   from_headers_.reset();
   for (const std::string& name : cost.headers) {
     for (const http::Field& field : head.fields) {
@@ -35,7 +35,7 @@ void CostMeter::start(const Cost& cost, const http::ResponseHead& head) {
 
   needs_body_ = !cost.json_fields.empty() && head.status != 101;
   figures_.assign(cost.json_fields.size(), {});
-  scanner_.start(cost.json_fields, *this);
+  scanner_.start(json_fields_, *this);
   inflater_.reset();
   if (needs_body_ && Inflater::knows(head.fields.find("Content-Encoding").value_or(""))) {
     inflater_.emplace();
@@ -83,7 +83,7 @@ void CostMeter::on_event_line_end() {
   // An empty line ends the event. The next is read afresh, even if this one was not JSON.
   if (name_size_ == 0) {
     on_document_end();
-    scanner_.start(cost_->json_fields, *this);
+    scanner_.start(json_fields_, *this);
   }
   place_ = Place::field_name;
   name_size_ = 0;

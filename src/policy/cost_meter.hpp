@@ -14,10 +14,10 @@ namespace penstock::policy {
 // lines or an event stream, compressed or not.
 class CostMeter final : private JsonScanner::Listener {
  public:
-  // The cost must outlive the reading.
   void start(const Cost& cost, const http::ResponseHead& head);
   bool needs_body() const { return needs_body_; }
   void on_data(std::string_view data);
+  std::size_t memory() const { return inflater_ ? Inflater::memory : 0; }
 
   // Absent if the response has given no figure.
   std::optional<limit::Units> total() const;
@@ -36,7 +36,7 @@ class CostMeter final : private JsonScanner::Listener {
   void on_event_text(std::string_view text);
   void on_event_line_end();
 
-  const Cost* cost_ = nullptr;
+  std::vector<std::string> json_fields_;
   bool needs_body_ = false;
   std::optional<limit::Units> from_headers_;
   std::vector<Figure> figures_;

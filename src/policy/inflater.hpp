@@ -4,13 +4,17 @@
 #include <memory>
 #include <string_view>
 
+#include "base/counted_memory.hpp"
+
 struct z_stream_s;
 
 namespace penstock::policy {
 
-// Undoes gzip or deflate as the bytes stream past, in about 40 KiB.
+// Undoes gzip or deflate as the bytes stream past.
 class Inflater {
  public:
+  static constexpr std::size_t memory = 40 * 1024;
+
   // Whether this is a Content-Encoding that it can undo.
   static bool knows(std::string_view coding);
 
@@ -23,6 +27,7 @@ class Inflater {
  private:
   // Null until the first byte has told the format.
   std::unique_ptr<z_stream_s> stream_;
+  MemoryEstimate memory_{memory};
 };
 
 }  // namespace penstock::policy

@@ -107,6 +107,16 @@ bool is_signed(std::string_view token, const json::object& header,
   });
 }
 
+// A token with long claims counts as several, so that the cache is bounded in bytes too.
+std::size_t weight_of(const JwtVerifier::Verdict& verdict) {
+  if (!verdict) return 1;
+  std::size_t bytes = 0;
+  for (const auto* texts : {&verdict->values, &verdict->plans}) {
+    for (const std::string& text : *texts) bytes += sizeof(text) + text.size();
+  }
+  return 1 + bytes / 256;
+}
+
 std::uint64_t new_version() {
   static std::atomic<std::uint64_t> last = 0;
   return ++last;
@@ -170,12 +180,13 @@ const JwtClaims* JwtCache::claims_of(const JwtVerifier& verifier, std::string_vi
   digest.low += verifier.version();
   auto known = tokens_.find(digest);
   if (known == tokens_.end()) {
-    if (order_.size() < max_tokens) {
-      order_.push_back(digest);
-    } else {
-      tokens_.erase(std::exchange(order_[oldest_++ % max_tokens], digest));
+    JwtVerifier::Verdict verdict = verifier.verify(token);
+    weight_ += weight_of(verdict);
+    for (; weight_ > max_tokens && !order_.empty(); order_.pop_front()) {
+      weight_ -= weight_of(tokens_.extract(order_.front()).mapped());
     }
-    known = tokens_.emplace(digest, verifier.verify(token)).first;
+    order_.push_back(digest);
+    known = tokens_.emplace(digest, std::move(verdict)).first;
   }
   const JwtVerifier::Verdict& claims = known->second;
   // Each time that the token comes, since its key may be published only after the next fetch.

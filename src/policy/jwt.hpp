@@ -87,9 +87,9 @@ class JwtCache {
  private:
   Digester digester_;
   std::unordered_map<Digest, JwtVerifier::Verdict, Digest::Hash> tokens_;
-  // The tokens' digests in a ring, so that the oldest makes way.
-  std::vector<Digest> order_;
-  std::size_t oldest_ = 0;
+  // The tokens' digests, oldest first.
+  std::deque<Digest> order_;
+  std::size_t weight_ = 0;
 };
 
 }  // namespace penstock::policy

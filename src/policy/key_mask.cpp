@@ -155,7 +155,7 @@ void KeyMask::add_keys(const http::Fields& fields, http::Fields& masked, Arena& 
     if (value_.empty()) continue;
     const std::string_view value = stand_in(source, value_, arena);
     if (source.kind == Kind::header) {
-      masked.add(http::Field{source.name, value});
+      masked.add(http::Field{arena.copy(source.name), value});
     } else {
       cookies = arena.join(cookies, cookies.empty() ? "" : "; ", source.name, "=", value);
     }

@@ -32,7 +32,7 @@ const Route* Selector::begin(const Request& request, std::string_view method) {
   request_ = request;
   method_ = method;
   rejected_source_ = nullptr;
-  enforces_body_key_ = false;
+  needs_body_ = enforces_body_key_ = false;
   caller_.begin(request);
 
   host_.clear();
@@ -118,10 +118,12 @@ void Selector::select_limits(const Route& route, Selection selection) {
   for_each_other_reading(route, select);
 }
 
-// Returns whether the caller is known.
+// Returns whether the caller is known, or may yet be.
 bool Selector::require_client() {
-  if (!caller_.identity().is_known()) rejected_source_ = &client_source;
-  return caller_.identity().is_known();
+  const bool is_known = caller_.identity().is_known();
+  if (depended_on_body() || is_known) return true;
+  rejected_source_ = &client_source;
+  return false;
 }
 
 bool Selector::enforces_body_key() const {
@@ -154,21 +156,40 @@ bool Selector::select_for_usage(Selection selection) {
   return true;
 }
 
+bool Selector::depended_on_body() {
+  const bool depended = caller_.take_need_for_body();
+  needs_body_ |= depended;
+  return depended;
+}
+
 void Selector::add_route(const Route& route, Selection selection) {
-  if (caller_.is_exempt(route)) return;
+  const bool is_exempt = caller_.is_exempt(route);
+  if (depended_on_body() || is_exempt) return;
   const std::size_t earlier_count = selection.claims.size();
-  for (const auto& [limit, terms] : route.limits) {
-    if (!caller_.meets(terms.when)) continue;
-    if (!limit->dry_run && request_.head->has_body && limit->is_per(Kind::body))
-      enforces_body_key_ = true;
+  for (const LimitUse& use : route.limits) {
     const std::size_t count = selection.claims.size();
-    const bool was_clear = caller_.ambiguous_source() == nullptr;
-    add(*limit, terms, &route, selection);
-    // A limit that is only being tried turns nobody away.
-    if (limit->dry_run && was_clear && caller_.ambiguous_source() != nullptr) {
-      caller_.forget_ambiguity();
+    const Source* const rejected_before = rejected_source_;
+    add_use(use, route, selection);
+    if (depended_on_body()) {
+      selection.charges.resize(count);
+      selection.claims.resize(count);
+      rejected_source_ = rejected_before;
     }
     if (selection.claims.size() > count) merge_last(selection, earlier_count);
+  }
+}
+
+void Selector::add_use(const LimitUse& use, const Route& route, Selection selection) {
+  const Limit& limit = *use.limit;
+  if (!caller_.meets(use.terms.when)) return;
+  if (!limit.dry_run && request_.head->has_body && limit.is_per(Kind::body)) {
+    enforces_body_key_ = true;
+  }
+  const bool was_clear = caller_.ambiguous_source() == nullptr;
+  add(limit, use.terms, &route, selection);
+  // A limit that is only being tried turns nobody away.
+  if (limit.dry_run && was_clear && caller_.ambiguous_source() != nullptr) {
+    caller_.forget_ambiguity();
   }
 }
 

@@ -33,6 +33,8 @@ class Selector {
   Caller& caller() { return caller_; }
   // Set when the request is turned away for lack of this key.
   const Source* rejected_source() const { return rejected_source_; }
+  // If so, only the limits that do not depend on the body have been selected.
+  bool needs_body() const { return needs_body_; }
   // Whether anything but a dry run looks into the body.
   bool enforces_body_key() const;
 
@@ -54,7 +56,9 @@ class Selector {
   bool rejects_unknown(const Route& route);
   bool refuses_without_key(const Route& route);
   bool require_client();
+  bool depended_on_body();
   void add_route(const Route& route, Selection selection);
+  void add_use(const LimitUse& use, const Route& route, Selection selection);
   void add(const Limit& limit, const Terms& terms, const Route* route, Selection selection);
   bool make_key(const Limit& limit, const Route* route);
   bool add_key_part(const Source& source, const Route* route);
@@ -72,6 +76,7 @@ class Selector {
   Arena arena_;
   Caller caller_;
   const Source* rejected_source_ = nullptr;
+  bool needs_body_ = false;
   bool enforces_body_key_ = false;
   Key key_;
 };

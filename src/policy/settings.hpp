@@ -147,6 +147,8 @@ struct Settings {
   std::optional<unsigned> workers;
   // Client connections, over all workers. Absent for what the descriptor limit allows.
   std::optional<std::size_t> max_connections;
+  // In bytes. Absent for a quarter of the memory that the process may use.
+  std::optional<std::size_t> buffer_memory;
 };
 
 }  // namespace penstock::policy

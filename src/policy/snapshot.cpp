@@ -56,6 +56,7 @@ void Snapshot::bind(limit::Registry& registry, std::optional<std::size_t> memory
   };
   for (Limit& limit : limits) bind_one(limit);
   bind_one(courtesy_limit);
+  for (std::size_t index = 0; index < routes.size(); ++index) routes[index].position = index;
 }
 
 }  // namespace penstock::policy

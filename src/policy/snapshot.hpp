@@ -59,6 +59,9 @@ struct Route {
   // Sorted.
   std::vector<const Client*> exempt_clients;
   Refusal refusal;
+
+  // Its place in Snapshot::routes, set by bind().
+  std::size_t position = 0;
 };
 
 // One whole config, which never changes once requests can see it. Its parts point at each other.

@@ -16,6 +16,12 @@ constexpr std::uint64_t no_limit = std::numeric_limits<std::uint64_t>::max();
 // For a route on which no request has been answered yet.
 constexpr Duration assumed_response_time = std::chrono::seconds(1);
 
+// For a body that waits for memory.
+constexpr Duration longest_pause = std::chrono::seconds(2);
+// A charge, its claim and what the store keeps for it.
+constexpr std::size_t memory_per_limit = 512;
+constexpr std::string_view overloaded = "the gateway is overloaded";
+
 struct Excuse {
   unsigned status;
   // For the client, who is not told of the upstream's address or its troubles.
@@ -25,8 +31,14 @@ struct Excuse {
 Excuse excuse_for(Kind kind) {
   if (kind == Kind::timed_out) return {504, "the upstream did not answer in time"};
   if (kind == Kind::unavailable) return {503, "no upstream server is available"};
+  if (kind == Kind::overloaded) return {503, overloaded};
   if (kind == Kind::unreachable) return {502, "the upstream cannot be reached"};
   return {502, "the upstream did not send a valid reply"};
+}
+
+void write_error(http::Reply& reply, const Excuse& excuse) {
+  if (excuse.detail == overloaded) reply.head.fields.add("Retry-After", "1");
+  http::write_problem(reply, excuse.status, excuse.detail);
 }
 
 }  // namespace
@@ -41,20 +53,64 @@ Exchange::Exchange(Proxy& proxy)
 // Admission
 
 void Exchange::begin(http::ClientStream& client, http::RequestHead& head) {
-  setup_ = proxy_.setup_;
   client_ = &client;
   peer_ = client.peer();
   std::swap(request_, head);
   ticket_ = ++proxy_.last_ticket_;
-  phase_ = Phase::deciding;
-  request_ended_ = false;
+  request_ended_ = has_room_for_body_ = false;
   body_size_ = 0;
   client.listen(client_side_);
+  passage_.begin(now());
+  admit();
+}
+
+void Exchange::admit() {
+  setup_ = proxy_.setup_;
+  phase_ = Phase::deciding;
+  paused_since_.reset();
   const policy::Step step = admission_.begin(*setup_->snapshot, request_, peer_, ticket_, now());
   body_allowance_ = admission_.route() != nullptr ? route().max_body.value_or(no_limit) : no_limit;
-  passage_.begin(now());
+  memory_.set(sizeof(Exchange) + admission_.charges().size() * memory_per_limit);
   recorder().on_arrival(passage_, request_, admission_);
-  follow(step);
+  if (step.action == Action::reply) return follow(step);
+  if (body_size_ <= body_allowance_ && take_client_connection()) return follow(step);
+  admission_.call_off();
+  body_size_ > body_allowance_ ? reject(413, policy::body_too_large) : reject(503, overloaded);
+}
+
+// An upstream that is slow must leave some of the clients' connections for the other upstreams.
+bool Exchange::take_client_connection() {
+  if (!proxy_.has_several_upstreams() || admission_.route() == nullptr || !client_->is_alone()) {
+    return true;
+  }
+  const std::size_t all = proxy_.capacity_.to_clients;
+  if (group().client_connections >= all - all / 8) {
+    upstream::Target& target = group().target();
+    target.complaints.warn(now().steady,
+                           fmt::format("503 on route {}: {} has its share of max_connections",
+                                       route().name, target.settings.name));
+    return false;
+  }
+  ++group().client_connections;
+  return takes_client_connection_ = true;
+}
+
+void Exchange::give_back_client_connection() {
+  if (std::exchange(takes_client_connection_, false)) --group().client_connections;
+}
+
+bool Exchange::leave_old_config(policy::Excerpt& excerpt,
+                                const boost::intrusive_ptr<Setup>& its_setup) {
+  if (phase_ == Phase::gathering_body) {
+    give_back_client_connection();
+    admission_.finish(false, now());
+    admit();
+    return true;
+  }
+  if (!admission_.can_move()) return false;
+  admission_.move_to(excerpt);
+  setup_ = its_setup;
+  return true;
 }
 
 void Exchange::follow(const policy::Step& step) {
@@ -74,11 +130,32 @@ void Exchange::follow(const policy::Step& step) {
 void Exchange::gather_body(std::size_t limit) {
   phase_ = Phase::gathering_body;
   body_allowance_ = std::min<std::uint64_t>(body_allowance_, limit);
+  // Some of it may have come while the store was being asked.
+  if (body_size_ > body_allowance_) return reject(413, policy::body_too_large);
+  if (request_ended_) return follow(admission_.on_body(call_.held_body(), now()));
+  client_->resume();
   if (request_.fields.has(http::FieldId::expect)) {
     request_.fields.remove(http::FieldId::expect);
     http::ResponseHead& invitation = proxy_.new_reply().head;
     invitation.status = 100;
     client_->send_head(invitation);
+  }
+  note_progress();
+}
+
+// A large body gets all its memory at once, or waits for it. If each got a part, none might finish.
+// After a while it takes the memory anyway, and the callers that hold most are refused for that.
+void Exchange::find_room_for_body() {
+  const std::size_t size = request_.content_length.value_or(body_size_ * 4);
+  const bool has_waited = paused_since_ && now().steady - *paused_since_ >= longest_pause;
+  if (has_waited || loop().has_room_for(size)) {
+    has_room_for_body_ = true;
+    paused_since_.reset();
+    call_.reserve_body(size);
+    client_->resume();
+  } else if (!paused_since_) {
+    paused_since_ = now().steady;
+    client_->pause();
   }
   note_progress();
 }
@@ -111,7 +188,9 @@ void Exchange::forward() {
   recorder().on_decision(passage_, admission_, now().steady);
   add_forwarding_fields(request_, peer_, admission_.peer_is_trusted(), proxy_.pseudonym_);
   admission_.rewrite(request_);
-  call_.start(group(), request_, route().timeouts.connect);
+  call_.start(group(), request_, route().timeouts.connect,
+              {admission_.caller_address().caller_id(), &route(),
+               proxy_.has_several_upstreams() ? &group() : nullptr});
   if (!call_.congested()) client_->resume();
   note_progress();
 }
@@ -122,12 +201,19 @@ void Exchange::on_request_data(std::string_view data) {
   if (data.size() > body_allowance_ - body_size_) return reject(413, policy::body_too_large);
   body_size_ += data.size();
   call_.send_data(data);
-  if (phase_ != Phase::gathering_body && call_.congested()) client_->pause();
+  if (call_.congested()) {
+    if (phase_ != Phase::gathering_body) {
+      client_->pause();
+    } else if (!has_room_for_body_) {
+      return find_room_for_body();
+    }
+  }
   note_progress();
 }
 
 void Exchange::on_request_end(const http::Fields& trailers) {
   request_ended_ = true;
+  paused_since_.reset();
   call_.send_end(trailers);
   if (phase_ == Phase::gathering_body) return follow(admission_.on_body(call_.held_body(), now()));
   if (phase_ == Phase::responded) return finish();
@@ -143,10 +229,11 @@ void Exchange::on_client_failure(const http::Failure& failure) {
   failure.kind == Kind::malformed ? reject(400, failure.reason) : part_with_client();
 }
 
-// The client is at fault. Its status settles nothing, or a client could refund itself.
+// The client is at fault, or asks too much. Its status settles nothing, or a client could refund
+// itself.
 void Exchange::reject(unsigned status, std::string_view detail) {
   if (phase_ < Phase::responding) {
-    http::write_problem(proxy_.new_reply(), status, detail);
+    write_error(proxy_.new_reply(), {status, detail});
     send_reply();
   }
   part_with_client();
@@ -164,6 +251,7 @@ void Exchange::part_with_client() {
   const bool can_come =
       phase_ == Phase::responding || (phase_ == Phase::awaiting_response && upstream_has_all);
   if (client_ == nullptr) return finish();
+  give_back_client_connection();
   std::exchange(client_, nullptr)->release();
   if (!can_come || !admission_.awaits_cost()) return cancel();
   request_ended_ = true;
@@ -251,8 +339,9 @@ void Exchange::on_upstream_failure(const http::Failure& failure) {
           call_.server() != nullptr ? call_.server()->url : target.settings.name, failure.reason));
   if (phase_ == Phase::responding) return cut_response_short(status);
   http::Reply& reply = proxy_.new_reply();
-  http::write_problem(reply, status, detail);
-  admission_.on_response_head(reply.head, now());
+  write_error(reply, {status, detail});
+  failure.kind == Kind::overloaded ? admission_.call_off()
+                                   : admission_.on_response_head(reply.head, now());
   send_reply();
   finish();
 }
@@ -267,15 +356,33 @@ void Exchange::cut_response_short(unsigned status) {
   finish();
 }
 
+// Memory
+
+void Exchange::list_holdings(std::vector<net::Holding>& holdings) {
+  if (!setup_) return;
+  const std::size_t buffered = request_.memory() + call_.buffered_memory();
+  holdings.push_back({this, admission_.caller_address().caller_id(),
+                      memory_.bytes() + call_.fixed_memory() + admission_.meters_memory(), buffered,
+                      passage_.arrival.steady});
+}
+
+void Exchange::give_up_memory(std::int32_t /*stream*/) {
+  if (!setup_) return;
+  // A reply that has begun is not read on for its cost, which would keep the memory.
+  phase_ == Phase::responding ? cut_response_short(503) : reject(503, overloaded);
+}
+
 // Ending
 
 void Exchange::note_progress() {
   if (phase_ == Phase::held || phase_ == Phase::cancelled) return;
+  if (paused_since_) return deadline_.set(Duration::zero());
   const bool upstream_has_all = phase_ == Phase::awaiting_response && request_ended_;
   deadline_.set(upstream_has_all ? route().timeouts.response_head : route().timeouts.stall);
 }
 
 void Exchange::on_deadline() {
+  if (paused_since_) return find_room_for_body();
   if (phase_ == Phase::cancelled) return finish();
   if (phase_ == Phase::awaiting_response && request_ended_) {
     call_.note_timeout();
@@ -307,6 +414,7 @@ void Exchange::finish() {
   if (call_.server() != nullptr) passage_.server = call_.server()->url;
   recorder().on_finish(passage_, peer_, admission_, now().steady);
   call_.release();
+  give_back_client_connection();
   if (client_ != nullptr) std::exchange(client_, nullptr)->release();
   request_.clear();
   setup_.reset();

@@ -20,6 +20,10 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
   // A limit that holds the request may have room for it now.
   void wake();
   bool is_cancelled() const { return phase_ == Phase::cancelled; }
+  const Setup& setup() const { return *setup_; }
+  // Moves to the excerpt, or starts again under the new config if it is not decided yet. Returns
+  // false if it can do neither just now.
+  bool leave_old_config(policy::Excerpt& excerpt, const boost::intrusive_ptr<Setup>& its_setup);
   // Runs exactly once per request, however it went, and gives the exchange back for reuse.
   void finish();
 
@@ -57,8 +61,12 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
     Exchange& exchange;
   };
 
+  void admit();
+  bool take_client_connection();
+  void give_back_client_connection();
   void follow(const policy::Step& step);
   void gather_body(std::size_t limit);
+  void find_room_for_body();
   void hold(SteadyTime until);
   void on_answered() override { loop().defer(wake_); }
   void stop_holding();
@@ -78,6 +86,9 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
   void on_response_end(const http::Fields& trailers);
   void on_client_drained();
   void on_upstream_failure(const http::Failure& failure);
+
+  void list_holdings(std::vector<net::Holding>& holdings) override;
+  void give_up_memory(std::int32_t stream) override;
 
   void note_progress();
   void on_deadline();
@@ -109,6 +120,12 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
   Phase phase_ = Phase::deciding;
   std::uint64_t body_size_ = 0;
   std::uint64_t body_allowance_ = 0;
+  // While a body that is being gathered is paused for lack of memory.
+  std::optional<SteadyTime> paused_since_;
+  MemoryEstimate memory_{sizeof(Exchange)};
+  bool has_room_for_body_ = false;
+  // It is counted in its group's `client_connections`.
+  bool takes_client_connection_ = false;
   bool request_ended_ = false;
   bool upstream_wants_body_ = false;
   bool ends_with_grpc_status_ = false;

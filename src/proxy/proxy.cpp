@@ -8,11 +8,20 @@ namespace {
 
 // A burst beyond this many requests at once gives its memory back afterwards.
 constexpr std::size_t most_spare_exchanges = 512;
+// Most requests end by themselves within this time of a reload.
+constexpr Duration old_config_lifetime = std::chrono::seconds(1);
+constexpr std::size_t most_moved_at_once = 2000;
 
 }  // namespace
 
-Proxy::Proxy(net::Loop& loop, std::string pseudonym, std::unique_ptr<limit::Store> store)
-    : loop_(loop), pseudonym_(std::move(pseudonym)), gate_(*this, std::move(store)) {}
+Proxy::Proxy(net::Loop& loop, std::string pseudonym, std::unique_ptr<limit::Store> store,
+             Capacity capacity)
+    : loop_(loop),
+      pseudonym_(std::move(pseudonym)),
+      capacity_(capacity),
+      gate_(*this, std::move(store)) {
+  commons_.shares.capacity = capacity.to_upstreams;
+}
 
 Proxy::~Proxy() {
   abandon_requests();
@@ -46,6 +55,31 @@ void Proxy::configure(std::shared_ptr<const policy::Snapshot> snapshot,
     setup->groups.push_back(group ? group : upstream::Group::make(commons_, target));
   }
   setup_ = setup;
+  if (!std::exchange(has_old_configs_, true)) old_configs_due_.set(old_config_lifetime);
+}
+
+// Takes some of the requests off one old config, and comes back for the rest.
+void Proxy::leave_old_configs() {
+  const auto first = std::ranges::find_if(
+      active_, [&](const Exchange& exchange) { return is_replaced(exchange.setup()); });
+  has_old_configs_ = first != active_.end();
+  if (!has_old_configs_) return;
+  old_configs_due_.set(Duration::zero());
+
+  const boost::intrusive_ptr old(&first->setup());
+  const auto excerpt = std::make_shared<policy::Excerpt>(*old->snapshot);
+  const boost::intrusive_ptr setup(new Setup);
+  std::size_t moved = 0;
+  for (auto next = first; next != active_.end() && moved < most_moved_at_once;) {
+    Exchange& exchange = *next++;
+    if (&exchange.setup() == old && exchange.leave_old_config(*excerpt, setup)) ++moved;
+  }
+  setup->is_excerpt = true;
+  setup->snapshot = {excerpt, &excerpt->snapshot()};
+  setup->recorder = std::make_unique<telemetry::Recorder>(*old->recorder, *excerpt);
+  for (const policy::Route* route : excerpt->original_routes()) {
+    setup->groups.push_back(old->groups[route->upstream]);
+  }
 }
 
 void Proxy::on_request(http::ClientStream& stream, http::RequestHead& head) {
@@ -70,6 +104,11 @@ void Proxy::recycle(Exchange& exchange) {
   if (spare_count_ == most_spare_exchanges) return exchange.retire();
   spare_.push_front(exchange);
   ++spare_count_;
+}
+
+void Proxy::free_spare_exchanges() {
+  spare_.clear_and_dispose([](Exchange* exchange) { exchange->retire(); });
+  spare_count_ = 0;
 }
 
 void Proxy::wake(std::uint64_t ticket) {

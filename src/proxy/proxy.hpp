@@ -2,6 +2,7 @@
 
 #include <boost/smart_ptr/intrusive_ptr.hpp>
 #include <boost/smart_ptr/intrusive_ref_counter.hpp>
+#include <limits>
 #include <memory>
 #include <string>
 #include <unordered_map>
@@ -18,19 +19,28 @@ namespace penstock::proxy {
 
 class Exchange;
 
-// One config as one worker uses it. A request keeps the one that it began under.
+// One config as one worker uses it. A request keeps the one that it began under or, if it goes on
+// long after a reload, an excerpt of that.
 struct Setup : boost::intrusive_ref_counter<Setup, boost::thread_unsafe_counter> {
   std::shared_ptr<const policy::Snapshot> snapshot;
   // In the order of the snapshot's upstreams.
   std::vector<std::shared_ptr<upstream::Group>> groups;
   std::unique_ptr<telemetry::Recorder> recorder;
+  bool is_excerpt = false;
+};
+
+// How many connections one worker may have.
+struct Capacity {
+  std::size_t to_clients = std::numeric_limits<std::size_t>::max();
+  std::size_t to_upstreams = std::numeric_limits<std::size_t>::max();
 };
 
 // One worker's side of the gateway: it gives each request an Exchange, and keeps what they share.
 class Proxy final : public http::RequestHandler, policy::Waker {
  public:
   // With no store, counts are kept in this process alone.
-  Proxy(net::Loop& loop, std::string pseudonym, std::unique_ptr<limit::Store> store = {});
+  Proxy(net::Loop& loop, std::string pseudonym, std::unique_ptr<limit::Store> store = {},
+        Capacity capacity = {});
   ~Proxy();
 
   // Connections are kept for every target that the previous config had too.
@@ -47,12 +57,16 @@ class Proxy final : public http::RequestHandler, policy::Waker {
   void stop_keeping_slots();
   void abandon_requests();
   void close_spare_connections() { commons_.close_spare_connections(); }
+  void free_spare_exchanges();
 
  private:
   friend Exchange;
 
   void wake(std::uint64_t ticket) override;
   void recycle(Exchange& exchange);
+  void leave_old_configs();
+  bool is_replaced(const Setup& setup) const { return &setup != setup_ && !setup.is_excerpt; }
+  bool has_several_upstreams() const { return setup_->groups.size() > 1; }
 
   // One reply is written and sent at a time, so they all use the same storage.
   http::Reply& new_reply();
@@ -61,9 +75,12 @@ class Proxy final : public http::RequestHandler, policy::Waker {
 
   net::Loop& loop_;
   const std::string pseudonym_;
+  const Capacity capacity_;
   upstream::Commons commons_{loop_};
   policy::Gate gate_;
   boost::intrusive_ptr<const Setup> setup_;
+  net::Deadline old_configs_due_{loop_, [this] { leave_old_configs(); }};
+  bool has_old_configs_ = false;
   http::Reply reply_;
   http::DateText date_;
   log::Throttle loop_complaints_;

@@ -54,6 +54,15 @@ Metrics::Metrics(std::shared_ptr<const policy::Snapshot> snapshot, std::size_t w
   limits_ = carry_over(limit_names(*snapshot_), limit_names(earlier), previous->limits_, workers);
 }
 
+Metrics::Metrics(const Metrics& whole, const policy::Excerpt& excerpt) {
+  for (const auto* route : excerpt.original_routes()) {
+    routes_.push_back(whole.routes_[route->position]);
+  }
+  for (const auto* limit : excerpt.original_limits()) {
+    limits_.push_back(whole.limits_[limit->position]);
+  }
+}
+
 std::uint64_t Metrics::requests(const policy::Route* route, Fate fate) const {
   return of(route).total([&](const RouteCounts& counts) -> const Count& {
     return counts.fates[static_cast<std::size_t>(fate)];

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <vector>
 
+#include "policy/excerpt.hpp"
 #include "policy/snapshot.hpp"
 #include "telemetry/count.hpp"
 #include "telemetry/passage.hpp"
@@ -38,10 +39,13 @@ class Metrics {
   Metrics(std::shared_ptr<const policy::Snapshot> snapshot, std::size_t workers,
           const Metrics* previous);
 
+  // The same counts, for the excerpt's routes and limits alone. It has no snapshot.
+  Metrics(const Metrics& whole, const policy::Excerpt& excerpt);
+
   const policy::Snapshot& snapshot() const { return *snapshot_; }
   // Null stands for the requests that have no route.
   PerWorker<RouteCounts>& of(const policy::Route* route) const {
-    return route == nullptr ? *routes_.back() : *routes_[route - snapshot_->routes.data()];
+    return route == nullptr ? *routes_.back() : *routes_[route->position];
   }
   PerWorker<LimitCounts>& of(const policy::Limit& limit) const { return *limits_[limit.position]; }
 

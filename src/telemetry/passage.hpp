@@ -22,11 +22,13 @@ enum class Fate {
   // It ended while its limits were still to be decided.
   abandoned,
   bad_request,
+  // The gateway lacked the memory or the connections to keep it until it was decided.
+  overloaded,
 };
 
 inline constexpr auto fate_names = std::to_array<std::string_view>(
     {"allowed", "limited", "no_route", "too_large", "bad_key", "missing_key", "store_down", "usage",
-     "abandoned", "bad_request"});
+     "abandoned", "bad_request", "overloaded"});
 
 // A request as the access log may show it, with its keys masked. The text lies in its head.
 struct LoggedRequest {

@@ -24,6 +24,11 @@ Fate fate_of(Outcome outcome) {
   return Fate::abandoned;
 }
 
+Fate fate_of_undecided(unsigned status) {
+  if (status == 503) return Fate::overloaded;
+  return status == 413 ? Fate::too_large : Fate::abandoned;
+}
+
 }  // namespace
 
 Recorder::Recorder(const policy::Snapshot& snapshot, std::shared_ptr<const Metrics> metrics,
@@ -31,9 +36,17 @@ Recorder::Recorder(const policy::Snapshot& snapshot, std::shared_ptr<const Metri
     : metrics_(std::move(metrics)),
       worker_(worker),
       lines_(lines),
-      format_(snapshot.settings.log_format) {
-  if (snapshot.settings.access_log) mask_.emplace(snapshot);
+      format_(snapshot.settings.log_format),
+      has_log_(snapshot.settings.access_log.has_value()) {
+  if (has_log_) mask_.emplace(snapshot);
 }
+
+Recorder::Recorder(const Recorder& whole, const policy::Excerpt& excerpt)
+    : metrics_(whole.metrics_ ? std::make_shared<Metrics>(*whole.metrics_, excerpt) : nullptr),
+      worker_(whole.worker_),
+      lines_(whole.lines_),
+      format_(whole.format_),
+      has_log_(whole.has_log_) {}
 
 void Recorder::note_request(LoggedRequest& logged, http::RequestHead& head, bool is_preflight) {
   logged.fields.clear();
@@ -89,18 +102,16 @@ void Recorder::count_limits(const policy::Admission& admission, SteadyTime now) 
 
 void Recorder::on_response(Passage& passage, http::ResponseHead& head) {
   passage.status = head.status;
-  if (mask_ && !head.fields.find(request_id)) {
+  if (has_log_ && !head.fields.find(request_id)) {
     head.fields.add(http::Field{request_id, passage.request.id});
   }
 }
 
 void Recorder::on_finish(Passage& passage, const http::Peer& peer,
                          const policy::Admission& admission, SteadyTime now) {
-  if (!passage.fate) {
-    seal(passage, admission.route(), passage.status == 413 ? Fate::too_large : Fate::abandoned);
-  }
+  if (!passage.fate) seal(passage, admission.route(), fate_of_undecided(passage.status));
   if (metrics_) count_response(passage, admission.route(), now);
-  if (mask_) lines_.write(format_, passage, peer, &admission);
+  if (has_log_) lines_.write(format_, passage, peer, &admission);
 }
 
 void Recorder::count_response(const Passage& passage, const policy::Route* route, SteadyTime now) {
@@ -115,7 +126,7 @@ void Recorder::on_bad_request(const http::Peer& peer, const http::Reply& reply, 
   Passage passage{.arrival = now, .status = reply.head.status, .body_bytes = reply.body.size()};
   seal(passage, nullptr, Fate::bad_request);
   if (metrics_) count_response(passage, nullptr, now.steady);
-  if (mask_) lines_.write(format_, passage, peer, nullptr);
+  if (has_log_) lines_.write(format_, passage, peer, nullptr);
 }
 
 }  // namespace penstock::telemetry

@@ -18,6 +18,9 @@ class Recorder {
   Recorder(const policy::Snapshot& snapshot, std::shared_ptr<const Metrics> metrics,
            std::size_t worker, LineWriter& lines);
 
+  // For requests that have arrived, and been moved to the excerpt.
+  Recorder(const Recorder& whole, const policy::Excerpt& excerpt);
+
   // Before the head is changed for the upstream. If there is a log, it gives the request an id.
   void on_arrival(Passage& passage, http::RequestHead& head, const policy::Admission& admission) {
     if (mask_) note_request(passage.request, head, admission.is_preflight());
@@ -40,7 +43,8 @@ class Recorder {
   std::size_t worker_;
   LineWriter& lines_;
   log::Format format_;
-  // Absent when there is no access log.
+  bool has_log_;
+  // Only needed as a request arrives, and only for the log.
   std::optional<policy::KeyMask> mask_;
 };
 

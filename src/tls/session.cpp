@@ -26,6 +26,14 @@ Session::Session(ssl_ctx_st* context, Buffer& wire) : ssl_(SSL_new(context)), wi
   BIO_set_init(bio, 1);
   SSL_set_bio(ssl_.get(), bio, bio);
   SSL_set_read_ahead(ssl_.get(), 1);
+  estimate_memory();
+}
+
+// OpenSSL makes room for a whole ClientHello, of up to 128 KiB, as soon as it is told the length.
+void Session::estimate_memory() {
+  const OSSL_HANDSHAKE_STATE state = SSL_get_state(ssl_.get());
+  const std::size_t kib = state == TLS_ST_OK ? 32 : state == TLS_ST_SR_CLNT_HELLO ? 224 : 64;
+  memory_.set(kib * 1024);
 }
 
 Session::Session(std::shared_ptr<const ServerContext> context, Buffer& wire)
@@ -68,6 +76,7 @@ Session::Decrypted Session::decrypt(std::string_view ciphertext, std::span<char>
     break;
   } while (!ciphertext_.empty() || SSL_has_pending(ssl_.get()) == 1);
   ciphertext_ = {};
+  estimate_memory();
   result.plaintext = {into.data(), filled};
   return result;
 }

@@ -40,10 +40,13 @@ class Session {
 
   bool is_established() const;
   bool chose_http2() const;
+  // About how much OpenSSL holds for it.
+  std::size_t memory() const { return memory_.bytes(); }
 
  private:
   Session(ssl_ctx_st* context, Buffer& wire);
   std::string describe_failure() const;
+  void estimate_memory();
 
   static int read_ciphertext(bio_st* bio, char* into, int size);
   static int write_ciphertext(bio_st* bio, const char* bytes, int size);
@@ -53,6 +56,7 @@ class Session {
   std::unique_ptr<ssl_st, Free> ssl_;
   Buffer& wire_;
   std::string_view ciphertext_;
+  MemoryEstimate memory_{0};
 };
 
 }  // namespace penstock::tls

@@ -26,7 +26,9 @@ bool is_idempotent(std::string_view method) {
 Call::Call(net::Loop& loop, http::ResponseListener& listener)
     : loop_(loop), listener_(listener), body_(loop.buffers()) {}
 
-void Call::start(Group& group, http::RequestHead& head, Duration timeout) {
+void Call::start(Group& group, http::RequestHead& head, Duration timeout,
+                 const ConnectionShares::Requester& requester) {
+  requester_ = requester;
   group_ = &group;
   head_ = &head;
   connect_timeout = timeout;
@@ -38,11 +40,16 @@ void Call::start(Group& group, http::RequestHead& head, Duration timeout) {
 }
 
 void Call::report_no_server() {
+  if (progress_.lacks_share) {
+    return listener_.on_failure(
+        {Kind::overloaded, "the caller or the upstream has its share of the file descriptors"});
+  }
   listener_.on_failure({Kind::unavailable, "every server fails its health check"});
 }
 
 void Call::release() {
   leave_server();
+  if (member_ != nullptr) group_->shares().give_back(requester_, progress_.share);
   report_no_server_.unlink();
   member_ = nullptr;
   body_.clear();
@@ -55,13 +62,23 @@ void Call::release() {
 bool Call::try_server(const ServerSet& excluded) {
   Group::Member* const chosen = group_->choose(excluded);
   if (chosen == nullptr) return false;
+  Pool& pool = group_->pool(*chosen, pool_use());
+  if (pool.needs_connection_each() && !take_share()) return false;
   member_ = chosen;
   ++member_->load;
-  pool_ = &group_->pool(*member_, pool_use());
+  pool_ = &pool;
   http::UpstreamSession* session = needs_new_connection ? nullptr : pool_->find_room();
   progress_.on_new_connection = session == nullptr;
   session != nullptr ? send_request(*session) : pool_->wait(*this);
   return true;
+}
+
+// It is kept from one server to the next.
+bool Call::take_share() {
+  using Share = ConnectionShares::Share;
+  if (progress_.share == Share::none) progress_.share = group_->shares().take(requester_);
+  progress_.lacks_share = progress_.share == Share::none;
+  return !progress_.lacks_share;
 }
 
 Pool::Use Call::pool_use() const {
@@ -109,13 +126,13 @@ void Call::send_request(http::UpstreamSession& session) {
   if (progress_.body_ended) stream_->send_end(trailers_.fields);
   progress_.is_multiplexed = session.is_multiplexed();
   const bool will_outgrow = head_->content_length > most_replayed && !progress_.is_multiplexed;
-  if (will_outgrow || body_.size() > most_replayed) forget_body();
+  if (will_outgrow || body_.size() > most_kept()) forget_body();
 }
 
 void Call::send_data(std::string_view data) {
   if (stream_ != nullptr) {
     stream_->send_data(data);
-    if (body_.size() + data.size() > most_replayed) forget_body();
+    if (body_.size() + data.size() > most_kept()) forget_body();
   }
   if (progress_.has_whole_body) body_.append(data);
 }
@@ -138,6 +155,15 @@ http::Cancellation Call::cancel() {
   const http::Cancellation result = stream_->cancel();
   if (result != http::Cancellation::pending) leave_server();
   return result;
+}
+
+std::size_t Call::most_kept() const {
+  return loop_.is_short_of_memory() ? BufferPool::smallest_block : most_replayed;
+}
+
+std::size_t Call::buffered_memory() const {
+  return body_.capacity() + trailers_.memory() +
+         (stream_ != nullptr ? stream_->buffered_memory() : 0);
 }
 
 void Call::forget_body() {

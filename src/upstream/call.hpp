@@ -16,9 +16,13 @@ class Call final : public http::Stream, Pool::Waiter, http::ResponseListener {
   Call(net::Loop& loop, http::ResponseListener& listener);
 
   // The group and the head must last until release(). The body may begin before this.
-  void start(Group& group, http::RequestHead& head, Duration connect_timeout);
+  void start(Group& group, http::RequestHead& head, Duration connect_timeout,
+             const ConnectionShares::Requester& requester);
   // The body so far, before start().
   std::string_view held_body() const { return body_.view(); }
+  void reserve_body(std::size_t size) { body_.reserve(size); }
+  std::size_t fixed_memory() const { return stream_ != nullptr ? stream_->fixed_memory() : 0; }
+  std::size_t buffered_memory() const;
   // The server that was tried last; null if none could be.
   const policy::Server* server() const { return member_ != nullptr ? &member_->server : nullptr; }
   // The server has not answered in time.
@@ -46,7 +50,9 @@ class Call final : public http::Stream, Pool::Waiter, http::ResponseListener {
   void on_failure(const http::Failure& failure) override;
 
   bool try_server(const ServerSet& excluded);
+  bool take_share();
   Pool::Use pool_use() const;
+  std::size_t most_kept() const;
   void send_request(http::UpstreamSession& session);
   void leave_server();
   void report_no_server();
@@ -64,11 +70,14 @@ class Call final : public http::Stream, Pool::Waiter, http::ResponseListener {
   Pool* pool_ = nullptr;
   http::UpstreamStream* stream_ = nullptr;
 
+  ConnectionShares::Requester requester_;
   Buffer body_;
   http::Head trailers_;
 
   struct Progress {
     ServerSet failed_servers;
+    ConnectionShares::Share share = ConnectionShares::Share::none;
+    bool lacks_share = false;
     unsigned repeats = 0;
     unsigned interim_heads = 0;
     bool may_have_been_processed = false;

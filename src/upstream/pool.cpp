@@ -86,6 +86,9 @@ void Pool::serve_waiters() {
 
 void Pool::dial_for_waiters() {
   while (has_waiters_beyond_dials()) {
+    if (commons_.loop.outgoing_connections + dial_count_ >= commons_.shares.capacity) {
+      commons_.close_spare_connections();
+    }
     auto* dial = new Dial(commons_.loop, *this, waiters_.back().connect_timeout);
     dials_.push_back(*dial);
     ++dial_count_;

@@ -3,6 +3,7 @@
 #include "http/stream.hpp"
 #include "policy/settings.hpp"
 #include "upstream/addresses.hpp"
+#include "upstream/connection_shares.hpp"
 #include "upstream/dial.hpp"
 
 namespace penstock::upstream {
@@ -14,6 +15,7 @@ struct Commons {
   net::Loop& loop;
   http::ResponseHead scratch;
   List<Pool, Commons> pools;
+  ConnectionShares shares;
 
   // Gives back the descriptors of connections that are only being kept for later.
   void close_spare_connections();
@@ -51,6 +53,7 @@ class Pool final : public Link<Commons>,
   Pool(Commons& commons, const policy::Upstream& upstream, const policy::Server& server, Use use);
   ~Pool();
 
+  bool needs_connection_each() const { return streams_per_connection_ == 1; }
   // A session with room for a stream, if there is one.
   http::UpstreamSession* find_room();
   // The waiter hears from the loop, never from within this call.

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import resource
 
 import pytest
 
@@ -15,6 +16,13 @@ from harness.redis import Redis
 def cleanup():
     with contextlib.ExitStack() as stack:
         yield stack
+
+
+@pytest.fixture
+def many_files():
+    """Lets the test open as many files as the system allows."""
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 @pytest.fixture

@@ -128,3 +128,33 @@ def test_a_refusal_is_resource_exhausted_with_the_wait(channel):
 def test_a_server_that_is_down_is_unavailable(channel, server):
     server.stop(0).wait()
     assert failure(channel, "/test.Open/Echo").code() == grpc.StatusCode.UNAVAILABLE
+
+
+def test_thousands_of_cancelled_calls_share_one_connection(channel):
+    states = []
+    channel.subscribe(states.append)
+    for _ in range(1600):
+        said = queue.Queue()
+        said.put(b"one")
+        call = channel.stream_stream("/test.Open/Chat")(iter(said.get, None), PATIENCE)
+        assert next(call) == b"ONE"
+        call.cancel()
+        said.put(None)
+    assert states[states.index(grpc.ChannelConnectivity.READY) :] == [states[-1]]
+
+
+@pytest.mark.parametrize("sent", [b"", b"\0\0\0\0\x09half"], ids=["between messages", "in one"])
+def test_an_upstream_that_dies_in_a_call_is_unavailable(start, new_upstream, sent):
+    upstream = new_upstream(H2C)
+    upstream.manual()
+    target = f"ipv4:127.0.0.1:{start(**upstream.settings()).port}"
+    with grpc.insecure_channel(target, [("grpc.enable_http_proxy", 0)]) as channel:
+        call = channel.unary_stream("/test.Open/Split")(b"", PATIENCE)
+        far = upstream.next()
+        far.respond(200, {"Content-Type": "application/grpc"})
+        far.send(b"\0\0\0\0\x03one" + sent)
+        assert next(call) == b"one"
+        far.connection.close()
+        with pytest.raises(grpc.RpcError) as caught:
+            next(call)
+    assert caught.value.code() == grpc.StatusCode.UNAVAILABLE

@@ -294,6 +294,18 @@ def test_resets_are_bounded(start):
     assert gateway.get().status == 429
 
 
+def test_resets_that_come_after_the_request_has_begun_are_not_bounded(start):
+    frames = Frames(start(routes=[{"path": "/", "limit": {"rate": "9/h", "per": "body:k"}}]).wire())
+    for first in range(1, 6000, 200):
+        streams = range(first, first + 200, 2)
+        for stream in streams:
+            frames.headers(stream, request("/", "POST"), 0)
+        frames.ping()
+        frames.wire.send(b"".join(encode(RST_STREAM, 0, n, number(Code.CANCEL)) for n in streams))
+    frames.headers(9999, GET)
+    assert frames.outcome(9999) == 200
+
+
 def test_pings_that_are_never_read_do_not_pile_up(gateway, frames):
     before, sent = gateway.memory(), []
 

@@ -55,12 +55,14 @@ def test_a_slot_is_freed_by_a_reply_or_a_hang_up(start, upstream):
     answered = gateway.connect().start()
     answering = upstream.next()
     abandoned = gateway.connect().start()
-    upstream.next()
+    watching = upstream.next()
     refused = gateway.get()
     assert (refused.status, refused.headers["Retry-After"]) == (429, "1")
     answering.reply(200)
     assert answered.read_message().status == 200
     abandoned.abort()
+    watching.wait_for_abort()
+    watching.connection.close()
     wait_until(lambda: used(gateway) == 0)
 
 

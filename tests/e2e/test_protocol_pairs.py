@@ -238,6 +238,8 @@ def test_a_hang_up_reaches_the_upstream_and_frees_the_slot(
         near.read_head()
     near.abort()
     far.wait_for_abort()
+    if not upstream.protocol.is_h2:
+        far.connection.close()
     upstream.handler = upstream.record
     wait_until(lambda: gateway.get("/one-at-a-time", key).status == 200)
 

@@ -1,5 +1,7 @@
 """Stopping finishes what is under way, and takes nothing new."""
 
+import os
+import resource
 import signal
 import socket
 import time
@@ -84,3 +86,26 @@ def test_a_stop_waits_for_a_reader_that_pauses(gateway, upstream):
         assert wire.read_to_close().count(0) == size
         wire.close()
     gateway.wait_for_exit()
+
+
+def test_a_stop_does_not_wait_for_a_reload(start, tmp_path):
+    gateway = start()
+    slow = tmp_path / "clients.yaml"
+    slow.write_text("".join(f"- {{name: c{n}, keys: [key-{n}]}}\n" for n in range(300_000)))
+    threads = len(os.listdir(f"/proc/{gateway.process.pid}/task"))
+    gateway.save(clients={"key": "header:K", "file": slow})
+    wait_until(lambda: len(os.listdir(f"/proc/{gateway.process.pid}/task")) > threads)
+    gateway.stop()
+    assert "stopping" in gateway.log and "reloaded" not in gateway.log
+
+
+def test_a_file_size_limit_is_a_full_disk(start, tmp_path):
+    limit = {"rate": "9/month", "per": "header:K"}
+    gateway = start(routes=[{"path": "/", "limit": limit}], log={"access": tmp_path / "access"})
+    most = resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE)[1]
+    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (4096, most))
+    assert {gateway.get("/", {"K": key}).status for key in range(100)} == {200}
+    gateway.wait_for_log("access log are being dropped: file too large")
+    gateway.wait_for_log("cannot save counters")
+    resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (most, most))
+    gateway.wait_for_log("counters are being saved again")

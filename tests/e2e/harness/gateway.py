@@ -130,10 +130,10 @@ class Gateway:
     def statuses(self, count, target="/", headers=(), source=None):
         return [self.get(target, headers, source).status for _ in range(count)]
 
-    def memory(self):
-        """Resident bytes, without the pages of mapped files."""
+    def memory(self, field="RssAnon"):
+        """Resident bytes, without the pages of mapped files. VmHWM is the peak, with them."""
         status = pathlib.Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(r"RssAnon:\s*(\d+) kB", status)[1]) * 1024
+        return int(re.search(rf"{field}:\s*(\d+) kB", status)[1]) * 1024
 
     def descriptors(self):
         return len(os.listdir(f"/proc/{self.process.pid}/fd"))

@@ -59,6 +59,25 @@ def in_background(function, *arguments):
     return future
 
 
+@contextlib.contextmanager
+def repeating(action):
+    """Calls `action` over and over until the block ends, and once more. Yields its results."""
+    results, stop = [], threading.Event()
+
+    def run():
+        while not stop.wait(0.002):
+            results.append(action())
+        results.append(action())
+
+    runner = in_background(run)
+    try:
+        wait_until(lambda: results or runner.done(), "the first call")
+        yield results
+    finally:
+        stop.set()
+        runner.result()
+
+
 def in_parallel(count, function):
     """The results of `function(0)` to `function(count - 1)`, all run at once."""
     futures = [in_background(function, index) for index in range(count)]

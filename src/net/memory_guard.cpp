@@ -1,0 +1,111 @@
+#include "net/memory_guard.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/words.hpp"
+
+namespace penstock::net {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Spares go this often, so that a burst leaves nothing behind.
+constexpr Duration spare_lifetime = 2s;
+// A newcomer has come this lately, and a small request has no more than this in its buffers.
+constexpr Duration newcomer_age = 1s;
+constexpr std::size_t small_request = 16 * 1024;
+
+// Of one caller's holdings, the lowest goes first: the largest, and small newcomers last of all.
+// Among those of about one size, the newest is last.
+auto refusal_order(const Holding& holding, SteadyTime now) {
+  const bool is_spared = holding.buffered <= small_request && now - holding.since < newcomer_age;
+  const std::size_t size = is_spared ? holding.bytes() / small_request : holding.bytes();
+  return std::tuple(is_spared, -static_cast<std::ptrdiff_t>(size), holding.since);
+}
+
+}  // namespace
+
+MemoryGuard::MemoryGuard(Loop& loop, MemoryBudget& budget, std::size_t worker,
+                         std::function<void()> free_spares)
+    : loop_(loop), budget_(budget), worker_(worker), free_other_spares_(std::move(free_spares)) {
+  budget_.set_alert(worker, [this, post = loop.mailbox()] { post([this] { make_room(); }); });
+  loop_.watch_memory(this);
+  loop_.set_memory_state(0, false);
+  tick_.set(Duration::zero());
+}
+
+bool MemoryGuard::has_room_for(std::size_t bytes) const {
+  return budget_.total() + bytes <= budget_.pause_level();
+}
+
+void MemoryGuard::publish() {
+  budget_.publish(worker_, std::max<std::ptrdiff_t>(counted_memory, 0));
+  // Together, the workers' numbers are then off by no more than a 64th of the budget.
+  const std::size_t step = std::min(budget_.limit() / 64 / budget_.worker_count(), 256UZ * 1024);
+  loop_.set_memory_state(step, !has_room_for(0));
+}
+
+void MemoryGuard::on_memory_changed() {
+  publish();
+  if (budget_.total() <= budget_.refusal_level() || counted_memory < next_survey_at_) return;
+  make_room();
+  if (budget_.total() > budget_.recovery_level()) budget_.alert_others(worker_);
+}
+
+void MemoryGuard::on_tick() {
+  tick_.set(Duration::zero());
+  if (loop_.is_short_of_memory() || loop_.now().steady - spares_freed_at_ >= spare_lifetime) {
+    free_spares();
+  }
+  next_survey_at_ = 0;
+  on_memory_changed();
+}
+
+void MemoryGuard::free_spares() {
+  spares_freed_at_ = loop_.now().steady;
+  free_other_spares_();
+  loop_.settle();
+  loop_.buffers().free_spares();
+  publish();
+}
+
+void MemoryGuard::make_room() {
+  free_spares();
+  if (budget_.total() <= budget_.recovery_level()) return;
+
+  std::vector<Holding> holdings = loop_.survey_memory();
+  MemoryByCaller held;
+  for (const Holding& holding : holdings) held[holding.caller] += holding.bytes();
+  const std::size_t refused = refuse_largest(
+      std::move(holdings), budget_.find_excess(worker_, std::move(held), loop_.now().steady));
+  free_spares();
+  next_survey_at_ =
+      counted_memory + static_cast<std::ptrdiff_t>(budget_.limit() / 32 / budget_.worker_count());
+  if (refused == 0) return;
+  budget_.refusals += refused;
+  complaints_.warn(loop_.now().steady,
+                   fmt::format("buffer_memory is full: the callers that hold most lost {} of their "
+                               "requests and connections",
+                               grouped(refused)));
+}
+
+std::size_t MemoryGuard::refuse_largest(std::vector<Holding> holdings,
+                                        MemoryByCaller excess) const {
+  std::erase_if(holdings, [&](const Holding& holding) { return !excess.contains(holding.caller); });
+  std::ranges::sort(holdings, {}, [now = loop_.now().steady](const Holding& holding) {
+    return refusal_order(holding, now);
+  });
+  std::size_t refused = 0;
+  for (const Holding& holding : holdings) {
+    std::size_t& left = excess[holding.caller];
+    if (left == 0) continue;
+    left -= std::min(left, holding.bytes());
+    holding.holder->give_up_memory(holding.stream);
+    ++refused;
+  }
+  return refused;
+}
+
+}  // namespace penstock::net

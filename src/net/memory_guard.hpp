@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+
+#include "base/throttle.hpp"
+#include "net/loop.hpp"
+#include "net/memory_budget.hpp"
+
+namespace penstock::net {
+
+// Holds one worker to the budget. While there is room it only publishes a number now and then. When
+// there is none, it asks the loop's residents what they hold, and refuses those that have to go.
+class MemoryGuard final : Loop::MemoryWatcher {
+ public:
+  // `free_spares` frees what the worker keeps only for reuse.
+  MemoryGuard(Loop& loop, MemoryBudget& budget, std::size_t worker,
+              std::function<void()> free_spares);
+  ~MemoryGuard() { loop_.watch_memory(nullptr); }
+
+ private:
+  void on_memory_changed() override;
+  bool has_room_for(std::size_t bytes) const override;
+
+  void on_tick();
+  void publish();
+  void free_spares();
+  void make_room();
+  std::size_t refuse_largest(std::vector<Holding> holdings, MemoryByCaller excess) const;
+
+  Loop& loop_;
+  MemoryBudget& budget_;
+  const std::size_t worker_;
+  std::function<void()> free_other_spares_;
+  Deadline tick_{loop_, [this] { on_tick(); }};
+  SteadyTime spares_freed_at_;
+  // If the last survey left the work to other workers, the next waits until this much is held.
+  std::ptrdiff_t next_survey_at_ = 0;
+  log::Throttle complaints_;
+};
+
+}  // namespace penstock::net
