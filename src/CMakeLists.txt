@@ -39,10 +39,12 @@ penstock_library(h1 penstock_net)
 penstock_library(h2 penstock_net PkgConfig::nghttp2)
 penstock_library(upstream penstock_policy penstock_h1 penstock_h2)
 penstock_library(redis penstock_upstream PkgConfig::hiredis)
+penstock_library(handover penstock_limit penstock_net)
 penstock_library(proxy penstock_upstream penstock_telemetry)
 penstock_library(admin penstock_proxy penstock_redis)
 penstock_library(simulate penstock_config ZLIB::ZLIB)
-penstock_library(app penstock_config penstock_store penstock_admin penstock_simulate Boost::url)
+penstock_library(app penstock_config penstock_store penstock_admin penstock_simulate penstock_handover
+                 Boost::url)
 
 # The script that runs in Redis is embedded, with the name by which Redis knows it.
 file(READ redis/counters.lua script_text)

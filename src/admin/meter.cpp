@@ -1,8 +1,5 @@
 #include "admin/meter.hpp"
 
-#include "limit/local_store.hpp"
-#include "redis/shared_store.hpp"
-
 namespace penstock::admin {
 
 class Meter::Question final : public Link<Meter>, limit::Listener {
@@ -38,10 +35,8 @@ class Meter::Question final : public Link<Meter>, limit::Listener {
   net::Task ask_again_ = net::Task::of<&Question::ask>(this);
 };
 
-Meter::Meter(net::Loop& loop, redis::Status* store)
-    : loop_(loop),
-      store_(store != nullptr ? redis::open_shared_store(loop, *store, redis::User::admin)
-                              : std::make_unique<limit::LocalStore>()) {}
+Meter::Meter(net::Loop& loop, std::unique_ptr<limit::Store> store)
+    : loop_(loop), store_(std::move(store)) {}
 
 Meter::~Meter() {
   questions_.clear_and_dispose([](Question* question) {

@@ -7,7 +7,6 @@
 
 #include "limit/store.hpp"
 #include "net/loop.hpp"
-#include "redis/status.hpp"
 
 namespace penstock::admin {
 
@@ -18,8 +17,7 @@ class Meter {
   // this node's last knowledge.
   using OnAnswer = std::function<void(std::span<const limit::Claim> claims, bool is_sure)>;
 
-  // `store` is null if the config has none.
-  Meter(net::Loop& loop, redis::Status* store);
+  Meter(net::Loop& loop, std::unique_ptr<limit::Store> store);
   ~Meter();
 
   // May call back before it returns. `on_answer` has to keep the claims' snapshot alive.

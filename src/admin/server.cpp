@@ -27,18 +27,24 @@ void expect_method(Visit& visit, const http::RequestHead& head, std::string_view
 
 }  // namespace
 
-Server::Server(net::Socket listener, Scene scene, Reload reload)
+Server::Server(net::Socket listener, Scene scene, Reload reload, const OpenStore& open_store)
     : scene_(std::move(scene)),
       reload_(std::move(reload)),
-      meter_(loop_, scene_.vitals.store),
-      side_server_(loop_, std::move(listener), *this, timeouts, most_connections),
-      thread_([this] { loop_.run(); }) {
+      meter_(loop_, open_store(loop_)),
+      side_server_(loop_, std::move(listener), *this, timeouts, most_connections) {}
+
+void Server::start() {
+  thread_ = std::thread([this] { loop_.run(); });
   pthread_setname_np(thread_.native_handle(), "penstock-admin");
 }
 
 Server::~Server() {
   loop_.stop();
-  thread_.join();
+  if (thread_.joinable()) thread_.join();
+}
+
+void Server::drain(std::function<void()> then) {
+  loop_.post([this, then = std::move(then)] { side_server_.drain(then); });
 }
 
 void Server::show(std::shared_ptr<const telemetry::Metrics> metrics,

@@ -18,9 +18,15 @@ class Server final : http::RequestHandler {
   // Has the config reloaded, and then calls back from any thread, after note_reload().
   using Reload = std::function<void(std::function<void()> then)>;
 
-  // Serves from now on.
-  Server(net::Socket listener, Scene scene, Reload reload);
+  using OpenStore = std::function<std::unique_ptr<limit::Store>(net::Loop&)>;
+
+  Server(net::Socket listener, Scene scene, Reload reload, const OpenStore& open_store);
   ~Server();
+
+  // From the thread that made it.
+  void start();
+  // Stops listening, and calls back when its connections have closed.
+  void drain(std::function<void()> then);
 
   const net::Endpoint& endpoint() const { return side_server_.endpoint(); }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <filesystem>
 #include <mutex>
 #include <thread>
 
@@ -32,6 +33,7 @@ class Bookkeeper::Books {
     thread_.request_stop();
     thread_.join();
     is_failing_ = false;
+    do_jobs();
     save();
   }
 
@@ -41,17 +43,10 @@ class Bookkeeper::Books {
       return !snapshot.shares(limit) &&
              (Counters::is_durable(limit.shape) || limit.ban > Duration());
     };
-    if (is_attached_ && snapshot.state_dir != state_dir_ && file_) {
-      log::warn("a change of state_dir needs a restart; counters are still saved in {}",
-                *state_dir_);
-    }
-    if (!file_ && snapshot.state_dir && std::ranges::any_of(snapshot.limits, is_saved)) {
-      open(*snapshot.state_dir);
-    }
-
+    choose_file(snapshot, std::ranges::any_of(snapshot.limits, is_saved));
     if (!is_attached_ && snapshot.state_dir) warn_of_counts_left_behind(snapshot);
 
-    const bool had_counters = is_attached_ || restored_ > 0;
+    const bool had_counters = is_attached_ || restored_ > 0 || inherited_dir_;
     for (const policy::Limit& limit : snapshot.limits) {
       const bool would_be_kept =
           !snapshot.shares(limit) && (is_attached_ || Counters::is_durable(limit.shape));
@@ -64,7 +59,7 @@ class Bookkeeper::Books {
 
     watched_.clear();
     for (const policy::Limit& limit : snapshot.limits) {
-      if (file_ && is_saved(limit)) limit.counters->track_changes();
+      if (state_dir_ && is_saved(limit)) limit.counters->track_changes();
       watched_.emplace_back(limit.quoted_name, limit.counters);
     }
     is_attached_ = true;
@@ -74,7 +69,68 @@ class Bookkeeper::Books {
     return has_file_ ? std::optional(!is_failing_) : std::nullopt;
   }
 
+  limit::Registry& registry() { return registry_; }
+
+  std::string state_dir() {
+    const std::lock_guard lock(mutex_);
+    return state_dir_.value_or("");
+  }
+
+  void close_state_file(std::function<void(bool)> then) {
+    add_job([this, then = std::move(then)] {
+      is_file_due_ = false;
+      is_closed_ = true;
+      save();
+      const bool is_whole = file_ && !is_failing_;
+      file_.reset();
+      has_file_ = false;
+      then(is_whole);
+    });
+  }
+
+  void inherit(const std::string& directory) {
+    const std::lock_guard lock(mutex_);
+    inherited_dir_ = directory;
+  }
+
+  void on_state_file_closed(bool is_whole) {
+    add_job([this, is_whole] {
+      is_file_due_ = awaits_file_ && !is_closed_;
+      if (is_whole && awaits_file_) return;
+      for (const auto& counters : registry_.all()) counters->mark_all_changed();
+    });
+  }
+
  private:
+  void choose_file(const policy::Snapshot& snapshot, bool is_needed) {
+    if (state_dir_ && snapshot.state_dir != state_dir_) {
+      log::warn("a change of state_dir needs a restart or SIGUSR2; counters are still saved in {}",
+                *state_dir_);
+    }
+    if (state_dir_ || !snapshot.state_dir) return;
+    std::error_code missing;
+    if (!is_attached_ && inherited_dir_ &&
+        std::filesystem::equivalent(*inherited_dir_, *snapshot.state_dir, missing)) {
+      state_dir_ = snapshot.state_dir;
+      awaits_file_ = has_file_ = true;
+    } else if (is_needed) {
+      open(*snapshot.state_dir);
+    }
+  }
+
+  // For the thread, which may be busy with the file for a while.
+  void add_job(std::function<void()> job) {
+    const std::lock_guard lock(jobs_mutex_);
+    jobs_.push_back(std::move(job));
+  }
+
+  void do_jobs() {
+    std::unique_lock lock(jobs_mutex_);
+    const auto jobs = std::exchange(jobs_, {});
+    lock.unlock();
+    for (const auto& job : jobs) job();
+  }
+
   void open(const std::string& directory) {
     auto file = std::make_unique<store::StateFile>(directory);
     restored_ = file->load(registry_, Instant::now());
@@ -91,7 +147,7 @@ class Bookkeeper::Books {
     const auto may_be_in_file = [&](const policy::Limit& limit) {
       if (!snapshot.shares(limit) || !Counters::is_durable(limit.shape)) return false;
       const auto restored = registry_.find(limit.identity());
-      return file_ ? restored && !restored->empty() : access(path.c_str(), F_OK) == 0;
+      return state_dir_ ? restored && !restored->empty() : access(path.c_str(), F_OK) == 0;
     };
     if (std::ranges::none_of(snapshot.limits, may_be_in_file)) return;
     log::warn("the counts in {} are not carried into the store; shared limits count without them",
@@ -103,6 +159,7 @@ class Bookkeeper::Books {
     SteadyTime next_report;
     for (std::size_t part = 0; !stop.stop_requested();) {
       std::condition_variable_any().wait_for(lock, stop, tick, [] { return false; });
+      do_jobs();
       save();
       const Instant now = Instant::now();
       for (const auto& counters : registry_.all()) counters->sweep(now, part, parts_per_tick);
@@ -115,8 +172,10 @@ class Bookkeeper::Books {
   }
 
   void save() {
-    if (!file_) return;
+    if (!file_ && !is_file_due_) return;
     try {
+      // Its counters are not loaded: they have been handed over, and have moved on since.
+      if (!file_) file_ = std::make_unique<store::StateFile>(*state_dir_);
       file_->save(registry_, Instant::now());
       if (is_failing_.exchange(false)) log::info("counters are being saved again");
     } catch (const std::runtime_error& error) {
@@ -155,11 +214,19 @@ class Bookkeeper::Books {
   limit::Registry registry_;
   std::unique_ptr<store::StateFile> file_;
   std::optional<std::string> state_dir_;
+  // After an upgrade: the old process's folder, and whether its file is to become ours, may now be
+  // opened, or has been left to a yet newer process.
+  std::optional<std::string> inherited_dir_;
+  bool awaits_file_ = false;
+  bool is_file_due_ = false;
+  bool is_closed_ = false;
   std::size_t restored_ = 0;
   bool is_attached_ = false;
   std::atomic<bool> has_file_ = false;
   std::atomic<bool> is_failing_ = false;
   std::vector<std::pair<std::string, std::shared_ptr<Counters>>> watched_;
+  std::mutex jobs_mutex_;
+  std::vector<std::function<void()>> jobs_;
   std::jthread thread_;
 };
 
@@ -167,6 +234,13 @@ Bookkeeper::Bookkeeper() : books_(std::make_unique<Books>()) {}
 Bookkeeper::~Bookkeeper() = default;
 
 void Bookkeeper::attach(policy::Snapshot& snapshot) { books_->attach(snapshot); }
+limit::Registry& Bookkeeper::registry() { return books_->registry(); }
+std::string Bookkeeper::state_dir() const { return books_->state_dir(); }
+void Bookkeeper::close_state_file(std::function<void(bool)> then) {
+  books_->close_state_file(std::move(then));
+}
+void Bookkeeper::inherit(const std::string& state_dir) { books_->inherit(state_dir); }
+void Bookkeeper::on_state_file_closed(bool is_whole) { books_->on_state_file_closed(is_whole); }
 std::optional<bool> Bookkeeper::is_saving() const { return books_->is_saving(); }
 
 }  // namespace penstock::app

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "policy/snapshot.hpp"
@@ -16,6 +17,16 @@ class Bookkeeper {
   // Binds a snapshot's limits to their counters, at the start and before each reload is
   // published. Throws std::runtime_error, with one clear line, if they cannot be saved.
   void attach(policy::Snapshot& snapshot);
+
+  limit::Registry& registry();
+
+  // For the old process in an upgrade. The folder is empty if nothing is saved. Closing saves once
+  // more, and calls back on another thread with whether that worked.
+  std::string state_dir() const;
+  void close_state_file(std::function<void(bool is_whole)> then);
+  // For the new one: before attach(), with the old one's folder; and when that has closed its file.
+  void inherit(const std::string& state_dir);
+  void on_state_file_closed(bool is_whole);
 
   // Whether the last save worked; absent when nothing is saved. Safe from any thread.
   std::optional<bool> is_saving() const;

@@ -6,6 +6,7 @@
 #include "app/machine.hpp"
 #include "app/service_manager.hpp"
 #include "base/log.hpp"
+#include "limit/local_store.hpp"
 #include "proxy/forwarding.hpp"
 
 namespace penstock::app {
@@ -16,15 +17,6 @@ constexpr Duration tidying_interval = std::chrono::milliseconds(200);
 bool has_same_admin_address(const policy::Settings& left, const policy::Settings& right) {
   if (!left.admin || !right.admin) return !left.admin && !right.admin;
   return has_same_address(left.admin->listener, right.admin->listener);
-}
-
-net::Socket open_admin_listener(const policy::Admin& admin) {
-  try {
-    return net::open_listener(admin.listener.address, admin.listener.port);
-  } catch (const std::runtime_error&) {
-    if (!admin.may_move) throw;
-    return net::open_listener(admin.listener.address, 0);
-  }
 }
 
 std::size_t buffer_memory_of(const policy::Settings& settings) {
@@ -38,7 +30,7 @@ std::string scheme_of(const policy::Listener& listener) {
 }  // namespace
 
 Gateway::Gateway(net::Loop& loop, const std::shared_ptr<policy::Snapshot>& snapshot,
-                 admin::Server::Reload reload)
+                 admin::Server::Reload reload, std::unique_ptr<handover::Predecessor> predecessor)
     : loop_(loop),
       first_settings_(snapshot->settings),
       worker_count_(first_settings_.workers.value_or(usable_cpus())),
@@ -47,28 +39,45 @@ Gateway::Gateway(net::Loop& loop, const std::shared_ptr<policy::Snapshot>& snaps
       max_connections_(first_settings_.max_connections.value_or(descriptors_ / 2)),
       memory_(worker_count_, buffer_memory_of(first_settings_)),
       tidying_(loop, [this] { free_old_snapshots(); }),
-      delay_(loop, [this] { drain(); }),
-      drain_limit_(loop, [this] {
-        log::warn("cutting off the requests that outlasted the drain timeout");
-        loop_.stop();
-      }) {
+      predecessor_(std::move(predecessor)),
+      delay_(loop, [this] { drain(net::Drain::stop); }),
+      drain_limit_(loop, [this] { cut_off_requests(); }) {
   log::configure(first_settings_.log_level, first_settings_.log_format);
+  if (predecessor_) {
+    predecessor_->inherit(listeners_, bookkeeper_.registry());
+    bookkeeper_.inherit(predecessor_->state_dir());
+  }
   // Before the counters are opened: a second gateway on this port should hear of the port.
   std::vector<net::Socket> listeners = open_listeners();
   net::Socket admin_listener;
-  if (first_settings_.admin) admin_listener = open_admin_listener(*first_settings_.admin);
+  if (const auto& admin = first_settings_.admin) {
+    admin_listener =
+        listeners_.open({admin->listener.address, admin->listener.port, true}, admin->may_move);
+  }
+  listeners_.close_unused();
   make_edition(snapshot);
 
   if (first_settings_.store) store_ = std::make_unique<redis::Status>(*first_settings_.store);
-  const Worker::Common common{proxy::make_pseudonym(), access_log_, store_.get(), memory_,
+  const auto open_for_worker = [this](net::Loop& its_loop) {
+    return open_store(its_loop, redis::User::worker);
+  };
+  const Worker::Common common{proxy::make_pseudonym(), access_log_, open_for_worker, memory_,
                               capacity_of_worker()};
   while (workers_.size() < worker_count_) {
     workers_.push_back(std::make_unique<Worker>(workers_.size(), common, edition_));
   }
+  if (predecessor_) predecessor_->set_store(open_for_worker(predecessor_->loop()));
   if (store_ && store_->is_up()) log::info("counters are shared through the store");
   front_door_.emplace(workers_, std::move(listeners), max_connections_, common);
   if (admin_listener) open_admin(std::move(admin_listener), std::move(reload));
-  key_fetchers_.supply(snapshot->jwt, [this] { start_workers(); });
+  key_fetchers_.supply(snapshot->jwt, [this] { start(); });
+}
+
+std::unique_ptr<handover::SwitchableStore> Gateway::open_store(net::Loop& loop, redis::User user) {
+  return std::make_unique<handover::SwitchableStore>(
+      stores_, loop,
+      store_ ? redis::open_shared_store(loop, *store_, user)
+             : std::make_unique<limit::LocalStore>());
 }
 
 proxy::Capacity Gateway::capacity_of_worker() const {
@@ -92,19 +101,26 @@ void Gateway::open_admin(net::Socket listener, admin::Server::Reload reload) {
                              [this] { return bookkeeper_.is_saving(); }};
   admin_ = std::make_unique<admin::Server>(
       std::move(listener), admin::Scene{vitals, edition_->metrics, edition_->targets},
-      std::move(reload));
+      std::move(reload), [this](net::Loop& loop) { return open_store(loop, redis::User::admin); });
+  // Until an upgrade is complete, it is for the old process to answer.
+  if (!predecessor_) admin_->start();
   log::info("the admin API and the dashboard are at http://{}", admin_->endpoint().to_string());
 }
 
-void Gateway::start_workers() {
-  if (std::exchange(has_started_, true)) return;
+void Gateway::start() {
+  if (!std::exchange(has_started_, true)) predecessor_ ? take_over() : start_serving();
+}
+
+void Gateway::start_serving() {
+  is_serving_ = true;
   for (auto& worker : workers_) worker->start();
   if (admin_) admin_->set_ready(!is_stopping_);
   for (std::size_t index = 0; index < endpoints_.size(); ++index) {
     log::info("listening on {}{}", scheme_of(first_settings_.listeners[index]),
               endpoints_[index].to_string());
   }
-  notify_ready();
+  // After an upgrade, the old process says so.
+  if (!predecessor_) notify_ready();
 }
 
 std::string Gateway::url() const {
@@ -122,6 +138,7 @@ void Gateway::reopen_access_log() {
 }
 
 Gateway::~Gateway() {
+  if (predecessor_) predecessor_->stop();
   for (auto& worker : workers_) worker->stop();
   // Requests of one worker may be waking those of another, so all end before any loop does.
   for (auto& worker : workers_) worker->abandon_requests();
@@ -130,7 +147,7 @@ Gateway::~Gateway() {
 std::vector<net::Socket> Gateway::open_listeners() {
   std::vector<net::Socket> sockets;
   for (const policy::Listener& listener : first_settings_.listeners) {
-    sockets.push_back(net::open_listener(listener.address, listener.port));
+    sockets.push_back(listeners_.open({listener.address, listener.port}));
     endpoints_.push_back(sockets.back().local_endpoint());
   }
   return sockets;
@@ -159,7 +176,7 @@ void Gateway::apply(const std::shared_ptr<policy::Snapshot>& snapshot,
       done();
     };
     on_every_worker(adopt, on_applied);
-    start_workers();
+    start();
   });
 }
 
@@ -198,7 +215,7 @@ void Gateway::follow_targets() {
 
 void Gateway::report_what_needs_restart(const policy::Settings& settings) const {
   const auto report = [](bool same, std::string_view key) {
-    if (!same) log::warn("the change to {} needs a restart", key);
+    if (!same) log::warn("the change to {} needs a restart or SIGUSR2", key);
   };
   report(
       std::ranges::is_permutation(settings.listeners, first_settings_.listeners, has_same_address),
@@ -213,25 +230,6 @@ void Gateway::free_old_snapshots() {
   const auto is_unused = [](const auto& snapshot) { return snapshot.use_count() == 1; };
   if (std::erase_if(old_snapshots_, is_unused) > 0) heap_.trim_soon();
   if (!old_snapshots_.empty()) tidying_.set(tidying_interval);
-}
-
-// Stopping
-
-void Gateway::stop() {
-  is_stopping_ = true;
-  if (admin_) admin_->set_ready(false);
-  notify_stopping();
-  const Duration delay = edition_->snapshot->settings.timeouts.shutdown_delay;
-  delay > Duration::zero() ? delay_.set(delay) : drain();
-}
-
-void Gateway::drain() {
-  drain_limit_.set(edition_->snapshot->settings.timeouts.drain);
-  front_door_->close([this] {
-    on_every_worker(
-        [](Worker& worker, std::function<void()> done) { worker.drain(std::move(done)); },
-        [this] { loop_.stop(); });
-  });
 }
 
 void Gateway::on_every_worker(const std::function<void(Worker&, std::function<void()>)>& work,

@@ -12,18 +12,21 @@
 #include "app/heap.hpp"
 #include "app/key_fetcher.hpp"
 #include "app/worker.hpp"
+#include "handover/predecessor.hpp"
+#include "handover/successor.hpp"
+#include "redis/shared_store.hpp"
 #include "upstream/health_check.hpp"
 
 namespace penstock::app {
 
 // A running gateway: its listeners, workers and counters. It is controlled from `loop`, which also
 // runs the health checks and serves no request.
-class Gateway {
+class Gateway final : handover::Successor::Owner {
  public:
-  // Starts serving: at once, or when each `jwks_url` has answered. Throws std::runtime_error with a
-  // line for the user.
+  // Starts serving: at once, or when each `jwks_url` has answered and the predecessor, if there is
+  // one, has handed over. Throws std::runtime_error with a line for the user.
   Gateway(net::Loop& loop, const std::shared_ptr<policy::Snapshot>& snapshot,
-          admin::Server::Reload reload);
+          admin::Server::Reload reload, std::unique_ptr<handover::Predecessor> predecessor);
   ~Gateway();
 
   // Where this machine reaches the first listener, as "http://127.0.0.1:8080".
@@ -42,6 +45,12 @@ class Gateway {
   // up.
   void stop();
 
+  // Has a new process take over, and then ends the loop like stop(). If that fails, it serves on.
+  void upgrade(const handover::Command& command);
+  // No config may be applied while it is upgrading, which lasts for good once it is replaced.
+  bool is_upgrading() const { return successor_ != nullptr; }
+  bool is_replaced() const { return is_replaced_; }
+
  private:
   std::vector<net::Socket> open_listeners();
   void open_admin(net::Socket listener, admin::Server::Reload reload);
@@ -49,9 +58,22 @@ class Gateway {
   proxy::Capacity capacity_of_worker() const;
   void follow_targets();
   void report_what_needs_restart(const policy::Settings& settings) const;
-  void start_workers();
+  std::unique_ptr<handover::SwitchableStore> open_store(net::Loop& loop, redis::User user);
+  void start();
+  void start_serving();
   void free_old_snapshots();
-  void drain();
+
+  // In gateway_ending.cpp.
+  void take_over();
+  void on_predecessor_gone();
+  void on_upgrade_failed(const std::string& reason) override;
+  void on_taken_over(pid_t id) override;
+  void on_successor_stopping() override { stop(); }
+  void drain(net::Drain reason);
+  void end_if_drained();
+  void cut_off_requests();
+  void end();
+
   // Runs `work` on every worker, and `then` here when each has called the function it is given.
   void on_every_worker(const std::function<void(Worker&, std::function<void()>)>& work,
                        std::function<void()> then);
@@ -70,6 +92,8 @@ class Gateway {
   std::optional<std::string> access_log_path_;
   Bookkeeper bookkeeper_;
   std::unique_ptr<redis::Status> store_;
+  handover::Listeners listeners_;
+  handover::StoreSwitch stores_;
 
   std::shared_ptr<const Edition> edition_;
   // Kept until no request uses them, so that the cost of freeing one falls on no worker.
@@ -83,7 +107,17 @@ class Gateway {
   std::vector<std::unique_ptr<Worker>> workers_;
   std::optional<FrontDoor> front_door_;
   std::unique_ptr<admin::Server> admin_;
+  std::unique_ptr<handover::Predecessor> predecessor_;
+  // The loop owns it.
+  handover::Successor* successor_ = nullptr;
+
   bool has_started_ = false;
+  bool is_serving_ = false;
+  bool is_replaced_ = false;
+  bool are_workers_drained_ = false;
+  bool is_admin_draining_ = false;
+  bool is_closing_state_file_ = false;
+  bool has_cut_off_requests_ = false;
   bool is_stopping_ = false;
   net::Deadline delay_;
   net::Deadline drain_limit_;

@@ -126,7 +126,10 @@ int run(int count, char** arguments) {
   } catch (const CLI::ParseError& error) {
     return program.exit(error) == 0 ? 0 : misused;
   }
-  if (serve.parsed() || demo.parsed()) return app::serve({config_path, !no_watch, demo.parsed()});
+  if (serve.parsed() || demo.parsed()) {
+    return app::serve({config_path, !no_watch, demo.parsed(),
+                       penstock::handover::Command::of_this_process(count, arguments)});
+  }
   if (check.parsed()) return app::check(config_path);
   if (explain.parsed()) return app::explain(config_path, request);
   if (simulate.parsed()) return app::run_simulation(config_path, simulation);

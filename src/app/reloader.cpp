@@ -43,6 +43,11 @@ void Reloader::ask_for_reload(std::function<void()> then) {
 void Reloader::check() {
   next_check_.set(check_interval);
   if (is_reloading_) return;
+  if (gateway_->is_replaced() && !waiting_.empty()) {
+    being_served_.swap(waiting_);
+    return conclude({"a newer process has taken over; ask again"});
+  }
+  if (gateway_->is_upgrading()) return;
   if (watch_.look()) {
     if (asked_ || (on_save_ && watch_.differs_from_loaded())) start_loading();
   } else if (!waiting_.empty() && loop_.now().steady > waiting_since_ + patience_with_writer) {
@@ -68,8 +73,9 @@ void Reloader::start_loading() {
 void Reloader::on_loaded(config::Loaded& loaded) {
   loader_.join();
   watch_.watch(loaded.files);
-  // A file that changed while it was read may have been read half written: try again.
-  if (!watch_.look()) {
+  // A file that changed while it was read may have been read half written: try again. So too
+  // if an upgrade has begun, in case that fails.
+  if (!watch_.look() || gateway_->is_upgrading()) {
     waiting_.append_range(std::exchange(being_served_, {}));
     asked_ = true;
     is_reloading_ = false;

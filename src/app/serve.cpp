@@ -37,6 +37,7 @@ int serve(const ServeOptions& options) {
   // A closed log pipe or a file-size limit is no reason to stop serving. The write fails instead.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  std::unique_ptr<handover::Predecessor> predecessor = handover::Predecessor::find();
   net::Loop loop;
   std::optional<EchoApi> echo;
   config::Overrides overrides;
@@ -50,27 +51,27 @@ int serve(const ServeOptions& options) {
   std::optional<Gateway> gateway;
   bool stopping = false;
   // Caught from here on, and acted on once the loop runs.
-  const net::Signals signals(loop, {SIGINT, SIGTERM, SIGHUP, SIGUSR1}, [&](int signal) {
+  const net::Signals signals(loop, {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2}, [&](int signal) {
     if (signal == SIGUSR1) return gateway->reopen_access_log();
+    if (signal == SIGUSR2) return gateway->upgrade(options.command);
     if (signal == SIGHUP) {
-      if (stopping) return;
+      if (stopping || gateway->is_replaced()) return;
       notify_reloading();
       return reloader.ask_for_reload([&] {
-        if (!stopping) notify_ready();
+        if (!stopping && !gateway->is_replaced()) notify_ready();
       });
     }
     // Asking twice means not waiting for the requests under way. The counters are still saved.
-    if (std::exchange(stopping, true)) return loop.stop();
-    log::info("stopping");
-    gateway->stop();
+    std::exchange(stopping, true) ? loop.stop() : gateway->stop();
   });
 
   config::Loaded loaded = reloader.load();
   print_errors(loaded.errors);
   if (!loaded.snapshot) return 2;
-  gateway.emplace(loop, loaded.snapshot, [&](const std::function<void()>& then) {
+  const auto reload = [&](const std::function<void()>& then) {
     loop.post([&reloader, then] { reloader.ask_for_reload(then); });
-  });
+  };
+  gateway.emplace(loop, loaded.snapshot, reload, std::move(predecessor));
   if (options.demo) print_demo_hints(*gateway, *loaded.snapshot, options);
   loaded = {};
   reloader.serve(*gateway, options.reload_on_save);

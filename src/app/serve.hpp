@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "handover/process.hpp"
+
 namespace penstock::app {
 
 struct ServeOptions {
@@ -9,6 +11,8 @@ struct ServeOptions {
   bool reload_on_save = true;
   // Use the built-in echo API as every upstream, and print what to try.
   bool demo = false;
+  // For an upgrade.
+  handover::Command command;
 };
 
 // `penstock run` and `penstock demo`. Returns the exit status; a failure to start is thrown as a

@@ -36,6 +36,8 @@ void notify_reloading() {
                      Instant::now().steady.time_since_epoch() / std::chrono::microseconds(1)));
 }
 
+void notify_replaced_by(pid_t id) { notify(fmt::format("MAINPID={}\nREADY=1", id)); }
+
 void notify_stopping() { notify("STOPPING=1"); }
 
 }  // namespace penstock::app

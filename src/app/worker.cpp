@@ -4,7 +4,6 @@
 
 #include "base/log.hpp"
 #include "h2/memory.hpp"
-#include "redis/shared_store.hpp"
 
 namespace penstock::app {
 
@@ -12,19 +11,13 @@ Worker::Worker(std::size_t number, const Common& common, std::shared_ptr<const E
     : number_(number),
       unplaced_(common.unplaced),
       log_lines_(loop_, common.access_log),
-      proxy_(loop_, common.pseudonym,
-             common.store != nullptr
-                 ? redis::open_shared_store(loop_, *common.store, redis::User::worker)
-                 : nullptr,
-             common.capacity),
+      proxy_(loop_, common.pseudonym, common.open_store(loop_), common.capacity),
       reception_{roster_, proxy_,
                  [this](const IpAddress& peer) { return believes_proxy_header_of(peer); }},
-      memory_guard_(loop_, common.memory, number,
-                    [this] {
-                      proxy_.free_spare_exchanges();
-                      h2::free_spares();
-                    }),
-      drain_check_(loop_, [this] { check_drained(); }) {
+      memory_guard_(loop_, common.memory, number, [this] {
+        proxy_.free_spare_exchanges();
+        h2::free_spares();
+      }) {
   adopt(std::move(edition));
 }
 
@@ -71,18 +64,15 @@ bool Worker::believes_proxy_header_of(const IpAddress& peer) {
   return false;
 }
 
-void Worker::drain(std::function<void()> on_drained) {
-  on_drained_ = std::move(on_drained);
-  roster_.drain();
-  proxy_.stop_keeping_slots();
-  check_drained();
+void Worker::drain(net::Drain reason, std::function<void()> on_drained) {
+  roster_.drain(reason);
+  if (reason == net::Drain::stop) proxy_.stop_keeping_slots();
+  drained_.emplace(loop_, [this] { return is_drained(); }, std::move(on_drained));
 }
 
-void Worker::check_drained() {
+bool Worker::is_drained() {
   // The unplaced are read first, since one of them may yet become this worker's.
-  if (unplaced_.value() == 0 && connections().value() == 0 && proxy_.is_idle())
-    return on_drained_();
-  drain_check_.set(Duration::zero());
+  return unplaced_.value() == 0 && connections().value() == 0 && proxy_.is_idle();
 }
 
 }  // namespace penstock::app

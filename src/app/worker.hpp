@@ -7,9 +7,9 @@
 #include "app/edition.hpp"
 #include "net/client_session.hpp"
 #include "net/memory_guard.hpp"
+#include "net/poller.hpp"
 #include "proxy/greeter.hpp"
 #include "proxy/proxy.hpp"
-#include "redis/status.hpp"
 
 namespace penstock::app {
 
@@ -20,8 +20,7 @@ class Worker {
   struct Common {
     std::string pseudonym;
     telemetry::AccessLog& access_log;
-    // Null if the config has none.
-    redis::Status* store;
+    std::function<std::unique_ptr<limit::Store>(net::Loop&)> open_store;
     net::MemoryBudget& memory;
     proxy::Capacity capacity;
     // Connections beyond `max_connections`: those looking for a place, and those refused one.
@@ -35,7 +34,7 @@ class Worker {
   void start();
   // Returns when the thread has ended.
   void stop();
-  // After stop(): cuts off whatever was still being served.
+  // On its own thread, or after stop(): cuts off whatever was still being served.
   void abandon_requests() { proxy_.abandon_requests(); }
 
   net::Loop& loop() { return loop_; }
@@ -52,12 +51,12 @@ class Worker {
   // Takes a place for the newcomer from a caller that has most of this worker's connections.
   net::ConnectionCount::Ticket evict_busy(const IpAddress& newcomer);
   void close_spare_connections() { proxy_.close_spare_connections(); }
-  // Calls back once everything under way has been answered.
-  void drain(std::function<void()> on_drained);
+  // Calls back once everything under way has been answered. A later call replaces this one.
+  void drain(net::Drain reason, std::function<void()> on_drained);
 
  private:
   bool believes_proxy_header_of(const IpAddress& peer);
-  void check_drained();
+  bool is_drained();
 
   std::size_t number_;
   net::ConnectionCount unplaced_;
@@ -68,8 +67,7 @@ class Worker {
   proxy::Reception reception_;
   net::MemoryGuard memory_guard_;
   std::shared_ptr<const Edition> edition_;
-  net::Deadline drain_check_;
-  std::function<void()> on_drained_;
+  std::optional<net::Poller> drained_;
   std::thread thread_;
 };
 

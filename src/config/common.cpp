@@ -135,6 +135,7 @@ void read_timeouts(Value value, policy::Timeouts& timeouts) {
   map["idle"].duration().into(timeouts.idle);
   map["shutdown_delay"].duration({}).into(timeouts.shutdown_delay);
   map["drain"].duration({}).into(timeouts.drain);
+  if (map["drain"]) timeouts.drain_after_upgrade = timeouts.drain;
 }
 
 void read_refusal(Value value, policy::Refusal& refusal) {

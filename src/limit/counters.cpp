@@ -3,25 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <memory>
-#include <numeric>
 
 #include "limit/shard.hpp"
 
 namespace penstock::limit {
 namespace {
-
-Tick steady_tick(Instant now) { return now.steady.time_since_epoch().count(); }
-
-// Calls `visit` on each shard that exists, holding its lock.
-template <class Shards, class Visit>
-void for_each_shard(const Shards& shards, Visit visit) {
-  for (const auto& slot : shards) {
-    Shard* const shard = slot.load(std::memory_order_acquire);
-    if (shard == nullptr) continue;
-    const std::lock_guard lock(shard->mutex);
-    visit(*shard);
-  }
-}
 
 // A shard's table grows under its lock, so wide states are spread over more of them.
 std::size_t shard_count_for(const Shape& shape) {
@@ -32,10 +18,6 @@ std::size_t shard_count_for(const Shape& shape) {
 bool may_forget(const Shape& shape, const Shard& shard) {
   return shard.latest.steady >= shard.doubts_clock_until || !shape.follows_clock ||
          !Counters::is_durable(shape);
-}
-
-Table& table_for(const Records& records, Shard& shard) {
-  return records.are_bans ? shard.bans : shard.counts;
 }
 
 // Returns how long the key's state had left to run.
@@ -51,13 +33,9 @@ Tick clear(Table& table, const Digest& key, Tick now) {
 void note_reset(Shard& shard, const Digest& key, Tick now, Tick matters_for) {
   State state = shard.resets.find(key);
   if (state.empty()) state = shard.resets.insert(key, now);
-  state[0] = {std::max(state[0].time, now + matters_for), ++shard.epoch};
+  shard.epoch = std::max(shard.epoch + 1, now);
+  state[0] = {std::max(state[0].time, now + matters_for), shard.epoch};
   shard.resets.note_expiry(state);
-}
-
-Digest key_at(const Records& records, std::size_t index) {
-  const Cell& key = records.cells[index];
-  return {static_cast<std::uint64_t>(key.time), static_cast<std::uint64_t>(key.units)};
 }
 
 }  // namespace
@@ -91,6 +69,16 @@ std::size_t Counters::ban_count() const {
   return count;
 }
 
+std::vector<std::pair<Digest, Units>> Counters::slots_in_use() const {
+  std::vector<std::pair<Digest, Units>> slots;
+  for_each_shard(shards_, [&](Shard& shard) {
+    shard.counts.for_each([&](const Digest& key, State state) {
+      if (state[0].units > 0) slots.emplace_back(key, state[0].units);
+    });
+  });
+  return slots;
+}
+
 std::optional<Digest> Counters::find_key(std::uint64_t ending, std::uint64_t mask) {
   std::optional<Digest> found;
   const auto compare = [&](const Digest& key, State /*state*/) {
@@ -111,8 +99,9 @@ State Counters::insert_count(Shard& shard, const Digest& key, Tick now) {
   return state;
 }
 
-void Counters::note_count_changed(Shard& shard, const Digest& key, State state) const {
+void Counters::note_count_changed(Shard& shard, const Digest& key, State state) {
   shard.counts.note_expiry(state);
+  note_for_export(shard, key);
   if (is_durable(shape_) && tracks_changes_.load(std::memory_order_relaxed)) {
     shard.counts.mark_changed(key, state);
   }
@@ -134,6 +123,7 @@ void Counters::ban(Shard& shard, const Digest& key, SteadyTime now, Duration len
   }
   state[0] = {start + length.count(), 1};
   shard.bans.note_expiry(state);
+  note_for_export(shard, key);
   if (tracks_changes_) shard.bans.mark_changed(key, state);
 }
 
@@ -154,6 +144,7 @@ void Counters::reset(const Digest& key, Instant now) {
   const Tick matters_for = std::max(clear(shard.counts, key, tick_of(shape_, now)),
                                     clear(shard.bans, key, steady_tick(now)));
   clear(shard.unsettled, key, steady_tick(now));
+  note_for_export(shard, key);
   if (matters_for > 0) note_reset(shard, key, steady_tick(now), matters_for);
   if (const State state = shard.counts.find(key); !state.empty()) {
     note_count_changed(shard, key, state);
@@ -174,100 +165,8 @@ void Counters::copy_in(const Digest& key, std::span<const Cell> cells, Duration 
     state = insert_count(shard, key, tick_of(shape_, now));
   }
   std::ranges::copy(cells, state.begin());
+  note_for_export(shard, key);
   shard.counts.note_expiry(state);
-}
-
-Duration Counters::wall_offset(bool is_ban, Instant now) const {
-  if (shape_.follows_clock && !is_ban) return {};
-  return now.wall.time_since_epoch() - now.steady.time_since_epoch();
-}
-
-std::size_t Counters::stride_of(const Records& records) const {
-  return 1 + (records.are_bans ? 1 : width_of(shape_));
-}
-
-// A key with no state is written as one that has long expired.
-void Counters::append(Records& records, const Digest& key, State state, Instant now) const {
-  const std::size_t end = records.cells.size() + stride_of(records);
-  const Tick offset = wall_offset(records.are_bans, now).count();
-  records.cells.push_back({static_cast<Tick>(key.high), static_cast<Units>(key.low)});
-  for (const Cell& cell : state) records.cells.push_back({cell.time + offset, cell.units});
-  records.cells.resize(end);
-}
-
-std::vector<Records> Counters::take_changes(Instant now) {
-  std::vector<Records> changes;
-  if (!tracks_changes_) return changes;
-  for_each_shard(shards_, [&](Shard& shard) {
-    for (Records records : {Records{false}, Records{true}}) {
-      Table& table = table_for(records, shard);
-      const std::vector<Digest> keys = table.take_changed();
-      if (keys.empty()) continue;
-      records.cells.reserve(keys.size() * stride_of(records));
-      for (const Digest& key : keys) append(records, key, table.find(key), now);
-      changes.push_back(std::move(records));
-    }
-  });
-  return changes;
-}
-
-void Counters::put_back(const Records& changes) {
-  for (std::size_t index = 0; index < changes.cells.size(); index += stride_of(changes)) {
-    const Digest key = key_at(changes, index);
-    Shard& shard = shard_of(key);
-    const std::lock_guard lock(shard.mutex);
-    Table& table = table_for(changes, shard);
-    if (const State state = table.find(key); !state.empty()) {
-      table.mark_changed(key, state);
-    } else if (!shard.resets.find(key).empty()) {
-      // It has been swept away, but what the file holds of it has yet to run out.
-      table.mark_gone(key);
-    }
-  }
-}
-
-std::vector<Records> Counters::copy(std::size_t part, Instant now) {
-  std::vector<Records> copies;
-  for_each_shard(shards_in(part, 1), [&](Shard& shard) {
-    for (Records records : {Records{false}, Records{true}}) {
-      const Table& table = table_for(records, shard);
-      if (table.size() == 0 || !(records.are_bans || is_durable(shape_))) continue;
-      records.cells.reserve(table.size() * stride_of(records));
-      table.for_each([&](const Digest& key, State state) { append(records, key, state, now); });
-      copies.push_back(std::move(records));
-    }
-  });
-  return copies;
-}
-
-bool Counters::restore(const Records& records, Instant now) {
-  const std::size_t stride = stride_of(records);
-  const std::size_t count = records.cells.size() / stride;
-  if (records.cells.size() % stride != 0) return false;
-  const Tick offset = wall_offset(records.are_bans, now).count();
-  // A copy is in the table's own order, in which keys would pile up at one end of a growing table.
-  // Steps of the golden ratio visit them evenly.
-  std::size_t step = count * 618 / 1000 + 1;
-  while (count > 0 && std::gcd(step, count) != 1) ++step;
-
-  for (std::size_t done = 0; done < count; ++done) {
-    const std::size_t index = done * step % count * stride;
-    const Digest key = key_at(records, index);
-    const auto saved = std::span(records.cells).subspan(index + 1, stride - 1);
-    Shard& shard = shard_of(key);
-    const std::lock_guard lock(shard.mutex);
-    Table& table = table_for(records, shard);
-    State state = table.find(key);
-    if (state.empty()) {
-      if (saved[0].time <= now.wall.time_since_epoch().count()) continue;
-      state = records.are_bans ? table.insert(key, steady_tick(now))
-                               : insert_count(shard, key, tick_of(shape_, now));
-    }
-    std::ranges::transform(saved, state.begin(),
-                           [&](const Cell& cell) { return Cell{cell.time - offset, cell.units}; });
-    table.note_expiry(state);
-  }
-  return true;
 }
 
 }  // namespace penstock::limit

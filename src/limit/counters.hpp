@@ -15,9 +15,12 @@ namespace penstock::limit {
 
 struct Shard;
 
-// Counters or bans apart from their table, with every time on the wall clock.
+// Some entries of one of a limit's tables, apart from it.
 struct Records {
-  bool are_bans = false;
+  // As in Shard. The numbers are part of the handover's format.
+  enum class Table : std::uint8_t { counts = 0, bans = 1, unsettled = 2, resets = 3 };
+
+  Table table = Table::counts;
   // For each in turn: its key, in the room of one cell, and then its state.
   std::vector<Cell> cells;
 };
@@ -60,9 +63,11 @@ class Counters : public std::enable_shared_from_this<Counters> {
 
   // Whether counts outlast a restart. Bans always do.
   static bool is_durable(const Shape& shape) { return shape.period > std::chrono::minutes(1); }
-  // From now on, notes what has to be saved.
+  // From now on, notes what has to be saved. Saved records have every time on the wall clock.
   void track_changes() { tracks_changes_ = true; }
   std::vector<Records> take_changes(Instant now);
+  // For a file that has none of it.
+  void mark_all_changed();
   // For changes that could not be saved: they will be taken again.
   void put_back(const Records& changes);
   // All that has to be saved of one part, changed or not.
@@ -70,13 +75,26 @@ class Counters : public std::enable_shared_from_this<Counters> {
   // Later records replace earlier ones. Returns false if they do not fit the shape.
   bool restore(const Records& records, Instant now);
 
+  // For another process on this machine, which is given every table, with times as they are. While
+  // they are being exported, the keys that change are noted, to be exported again.
+  void set_exporting(bool is_exporting);
+  std::vector<Records> export_part(std::size_t part);
+  std::vector<Records> export_changes();
+  bool import(const Records& records, Instant now) { return restore(records, 0, now); }
+
+  // Of a concurrency limit: each key with its requests in flight.
+  std::vector<std::pair<Digest, Units>> slots_in_use() const;
+
   // The rest is for LocalStore, which holds the shard's lock for all but shard_of().
   Shard& shard_of(const Digest& key) {
     Shard* const shard = shards_[index_of(key)].load(std::memory_order_acquire);
     return shard != nullptr ? *shard : make_shard(index_of(key));
   }
   State insert_count(Shard& shard, const Digest& key, Tick now);
-  void note_count_changed(Shard& shard, const Digest& key, State state) const;
+  void note_count_changed(Shard& shard, const Digest& key, State state);
+  void note_for_export(Shard& shard, const Digest& key) {
+    if (is_exporting_) note_unexported(shard, key);
+  }
   void sweep_counts(Shard& shard, Tick now);
   void ban(Shard& shard, const Digest& key, SteadyTime now, Duration length);
 
@@ -84,15 +102,23 @@ class Counters : public std::enable_shared_from_this<Counters> {
   std::size_t index_of(const Digest& key) const { return key.high & (shards_.size() - 1); }
   std::span<const std::atomic<Shard*>> shards_in(std::size_t first_part, std::size_t parts) const;
   std::size_t stride_of(const Records& records) const;
-  void append(Records& records, const Digest& key, State state, Instant now) const;
+  void append(Records& records, const Digest& key, State state, Tick offset) const;
+  bool restore(const Records& records, Tick offset, Instant now);
+  void note_unexported(Shard& shard, const Digest& key);
   Shard& make_shard(std::size_t index);
-  Duration wall_offset(bool is_ban, Instant now) const;
+  Tick wall_offset(Records::Table kind, Instant now) const;
+  bool is_saved(Records::Table kind) const {
+    return kind == Records::Table::bans || is_durable(shape_);
+  }
+  Records records_of(Records::Table kind, Shard& shard, Tick offset) const;
 
   std::string identity_;
   Shape shape_;
   Digester digester_;
   Digest shared_key_;
   std::atomic<bool> tracks_changes_ = false;
+  std::atomic<bool> is_exporting_ = false;
+  std::atomic<bool> has_unexported_ = false;
   std::atomic<std::size_t> max_keys_ = default_max_keys;
   // Made when first used: most limits have few keys, and a config may have thousands of limits.
   std::vector<std::atomic<Shard*>> shards_;

@@ -79,6 +79,7 @@ void note_unsettled(Shard& shard, const Claim& claim, bool is_settled) {
     charge(in_flight, state, claim.cost, now);
   }
   shard.unsettled.note_expiry(state);
+  claim.counters->note_for_export(shard, claim.key);
 }
 
 void charge_units(Shard& shard, Claim& claim, Units units) {

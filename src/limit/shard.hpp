@@ -2,6 +2,7 @@
 
 #include <mutex>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "limit/line.hpp"
 #include "limit/table.hpp"
@@ -37,9 +38,25 @@ struct Shard {
   Table unsettled{1};
   // {when what was cleared would have run out, on the steady clock; the epoch that the reset began}
   Table resets{1};
-  // How many resets there have been.
+  // Rises with each reset. It follows the steady clock, so that it goes on rising in a process that
+  // takes the counters over.
   std::int64_t epoch = 0;
   std::unordered_map<Digest, Line, Digest::Hash> lines;
+  // The keys that have changed since they were last exported.
+  std::unordered_set<Digest, Digest::Hash> unexported;
 };
+
+inline Tick steady_tick(Instant now) { return now.steady.time_since_epoch().count(); }
+
+// Calls `visit` on each shard that exists, holding its lock.
+template <class Shards, class Visit>
+void for_each_shard(const Shards& shards, Visit visit) {
+  for (const auto& slot : shards) {
+    Shard* const shard = slot.load();
+    if (shard == nullptr) continue;
+    const std::lock_guard lock(shard->mutex);
+    visit(*shard);
+  }
+}
 
 }  // namespace penstock::limit

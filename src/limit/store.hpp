@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/digest.hpp"
+#include "base/list.hpp"
 #include "limit/rule.hpp"
 
 namespace penstock::limit {
@@ -72,6 +73,9 @@ struct Claim {
   // The shared store has just refused this key, so what it said then may be repeated.
   bool was_refused_lately = false;
 
+  // After an upgrade: 1 if it was decided by the process that took over from this one, and so on.
+  std::uint8_t processes_ahead = 0;
+
   // The store's answer.
   bool lacked_room = false;
   bool banned = false;
@@ -133,6 +137,8 @@ struct Petition {
   // Its place among all that have ever waited.
   std::uint64_t turn = 0;
   Errand* errand = nullptr;
+  // For a store to list the petitions that are pending.
+  Link<Petition> pending_link;
 };
 
 // `unavailable`: the shared store is down, and the config says to deny or the purpose is to reset.
@@ -153,6 +159,8 @@ class Store {
 
   // Whether all that it was told has reached the counters.
   virtual bool is_idle() const { return true; }
+  // Whether it keeps charges for a shared store that is down.
+  virtual bool has_untold_charges() const { return false; }
 };
 
 }  // namespace penstock::limit

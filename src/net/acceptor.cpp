@@ -26,7 +26,7 @@ Acceptor::Acceptor(Loop& loop, Socket listener, Owner& owner)
 
 void Acceptor::close() {
   for (int taken = 0; taken < most_taken_at_close && accept_one();) ++taken;
-  readiness_.stop();
+  readiness_.stop(/*is_shared=*/true);
   listener_.close();
 }
 
@@ -55,11 +55,12 @@ bool Acceptor::accept_one() {
   return false;
 }
 
-Socket open_listener(const std::optional<IpAddress>& address, std::uint16_t port) {
+Socket open_listener(const std::optional<IpAddress>& address, std::uint16_t port,
+                     bool shares_port) {
   const Endpoint endpoint(address.value_or(IpAddress()), port);
-  Socket socket = Socket::listen(endpoint, /*dual_stack=*/!address);
+  Socket socket = Socket::listen(endpoint, /*dual_stack=*/!address, shares_port);
   if (!socket && !address && errno == EAFNOSUPPORT) {
-    return open_listener(IpAddress::parse("0.0.0.0"), port);
+    return open_listener(IpAddress::parse("0.0.0.0"), port, shares_port);
   }
   if (!socket) {
     const std::string reason = describe_error(errno);

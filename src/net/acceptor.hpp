@@ -43,6 +43,7 @@ class Acceptor final : Readiness::Handler {
 
 // Binds a port on one address or, given none, on all of IPv4 and IPv6.
 // Throws std::runtime_error with a line for the user.
-Socket open_listener(const std::optional<IpAddress>& address, std::uint16_t port);
+Socket open_listener(const std::optional<IpAddress>& address, std::uint16_t port,
+                     bool shares_port = false);
 
 }  // namespace penstock::net

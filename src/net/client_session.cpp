@@ -13,6 +13,9 @@ constexpr Duration drain_grace = std::chrono::milliseconds(200);
 // A handshake or a head that is under way may need a few round trips more.
 constexpr Duration drain_grace_once_begun = std::chrono::seconds(1);
 
+// An upgrade is in no hurry. A connection that is in use brings another request, and is told with
+// the reply that it will close.
+constexpr Duration upgrade_grace = std::chrono::seconds(3);
 // A caller keeps this many connections on a worker, however few the others have.
 constexpr std::size_t fewest_in_majority = 2;
 // A flood of newcomers must not have every connection counted for each of them.
@@ -62,9 +65,10 @@ ConnectionCount::Ticket Roster::evict_from_majority(
   return nullptr;
 }
 
-void Roster::drain() {
-  draining_ = true;
+void Roster::drain(Drain reason) {
+  const bool was_draining = std::exchange(draining_, reason).has_value();
   for (ClientSession& session : idle_) session.wait_for_request(timeouts_.request_head);
+  if (was_draining) return;
   for (ClientSession& session : sessions_) {
     if (!session.is_leaving()) session.on_drain();
   }
@@ -115,7 +119,8 @@ void ClientSession::expect_head() {
 }
 
 void ClientSession::wait_for_request(Duration patience) {
-  const Duration grace = expects_head_ ? drain_grace_once_begun : drain_grace;
+  const Duration stop_grace = expects_head_ ? drain_grace_once_begun : drain_grace;
+  const Duration grace = roster_.draining_ == Drain::upgrade ? upgrade_grace : stop_grace;
   deadline_.set(roster_.draining_ ? std::min(patience, grace) : patience);
 }
 

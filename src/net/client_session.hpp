@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "base/list.hpp"
 #include "http/message.hpp"
@@ -27,6 +28,9 @@ struct NewClient {
   ConnectionCount::Ticket ticket;
 };
 
+// Why a process takes no more connections.
+enum class Drain : std::uint8_t { stop, upgrade };
+
 // One worker's client connections.
 class Roster {
  public:
@@ -48,8 +52,8 @@ class Roster {
       const std::function<bool(const IpAddress&)>& may_evict);
 
   // Has every connection close as soon as it has answered what it was asked.
-  void drain();
-  bool is_draining() const { return draining_; }
+  void drain(Drain reason);
+  bool is_draining() const { return draining_.has_value(); }
 
  private:
   friend ClientSession;
@@ -62,7 +66,7 @@ class Roster {
   // Oldest first.
   List<ClientSession, IdleClients> idle_;
   ConnectionCount connections_;
-  bool draining_ = false;
+  std::optional<Drain> draining_;
   // The caller that had more than half of the connections when they were last counted, and by how
   // many.
   IpAddress majority_;

@@ -33,9 +33,9 @@ class Readiness::Registration {
 
   void await_writable() { submit(write_, Reactor::write_op); }
 
-  void stop() {
+  void stop(bool is_shared) {
     handler_ = nullptr;
-    reactor_.deregister_descriptor(descriptor_, reactor_data_, /*closing=*/true);
+    reactor_.deregister_descriptor(descriptor_, reactor_data_, /*closing=*/!is_shared);
     reactor_.cleanup_descriptor_data(reactor_data_);
     delete_if_unused();
   }
@@ -104,8 +104,8 @@ bool Readiness::start(Loop& loop, int descriptor, Handler& handler) {
 
 void Readiness::await_writable() { registration_->await_writable(); }
 
-void Readiness::stop() {
-  if (registration_ != nullptr) std::exchange(registration_, nullptr)->stop();
+void Readiness::stop(bool is_shared) {
+  if (registration_ != nullptr) std::exchange(registration_, nullptr)->stop(is_shared);
 }
 
 struct Timer::State {

@@ -30,8 +30,9 @@ class Readiness {
   [[nodiscard]] bool start(Loop& loop, int descriptor, Handler& handler);
   // Asks for one call of on_writable().
   void await_writable();
-  // Must come just before the descriptor is closed.
-  void stop();
+  // Must come just before the descriptor is closed. If another process has the socket too, closing
+  // does not end the kernel's watch, and that takes a system call of its own.
+  void stop(bool is_shared = false);
 
  private:
   class Registration;

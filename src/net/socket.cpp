@@ -1,5 +1,6 @@
 #include "net/socket.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -99,17 +100,29 @@ Socket Socket::open(const Endpoint& endpoint) {
   return socket;
 }
 
-// No SO_REUSEPORT: it would let a second gateway share the port, and double every limit.
-Socket Socket::listen(const Endpoint& endpoint, bool dual_stack) {
+// The port is shared only while binding: a second gateway on it would double every limit.
+Socket Socket::listen(const Endpoint& endpoint, bool dual_stack, bool shares_port) {
   Socket socket = open(endpoint);
   if (!socket) return socket;
   socket.set_option(SOL_SOCKET, SO_REUSEADDR, 1);
+  if (shares_port) socket.set_shares_port(true);
   if (!endpoint.address().is_v4()) socket.set_option(IPPROTO_IPV6, IPV6_V6ONLY, dual_stack ? 0 : 1);
   if (::bind(socket.descriptor_, endpoint.raw(), endpoint.size_) != 0 ||
       ::listen(socket.descriptor_, backlog) != 0) {
     socket.close();
   }
+  if (socket && shares_port) socket.set_shares_port(false);
   return socket;
+}
+
+std::pair<Socket, Socket> Socket::pair() {
+  std::array ends{-1, -1};
+  ::socketpair(AF_UNIX, SOCK_STREAM | socket_flags, 0, ends.data());
+  return {Socket(ends[0]), Socket(ends[1])};
+}
+
+Socket Socket::inherit(int descriptor) {
+  return Socket(::fcntl(descriptor, F_SETFD, FD_CLOEXEC) == 0 ? descriptor : -1);
 }
 
 Socket Socket::connect(const Endpoint& endpoint) {

@@ -54,7 +54,12 @@ class Socket {
   Socket& operator=(Socket&& other) noexcept;
   ~Socket() { close(); }
 
-  static Socket listen(const Endpoint& endpoint, bool dual_stack);
+  // With `shares_port`, it may take a port that another socket has, if that one shares it too.
+  static Socket listen(const Endpoint& endpoint, bool dual_stack, bool shares_port = false);
+  // Two that are connected to each other.
+  static std::pair<Socket, Socket> pair();
+  // One that the process was started with.
+  static Socket inherit(int descriptor);
   // Only begins to connect: the socket turns writable when that is done, and error() tells how.
   static Socket connect(const Endpoint& endpoint);
   Socket accept(Endpoint& peer) const;
@@ -70,6 +75,7 @@ class Socket {
   int error() const;
   Endpoint local_endpoint() const;
 
+  void set_shares_port(bool shares) const { set_option(SOL_SOCKET, SO_REUSEPORT, shares ? 1 : 0); }
   void shut_down_output() const;
   // Makes close() send a reset, which a peer cannot take for the end of a message.
   void reset_on_close() const;

@@ -22,6 +22,8 @@ struct Timeouts {
   Duration idle = std::chrono::seconds(620);
   Duration shutdown_delay = std::chrono::seconds(0);
   Duration drain = std::chrono::seconds(25);
+  // Nothing waits for the old process after an upgrade. The config's `drain` sets this too.
+  Duration drain_after_upgrade = std::chrono::hours(1);
 };
 
 struct Listener {

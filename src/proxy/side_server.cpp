@@ -12,6 +12,13 @@ SideServer::SideServer(net::Loop& loop, net::Socket listener, http::RequestHandl
   roster_.set_timeouts(timeouts);
 }
 
+void SideServer::drain(std::function<void()> then) {
+  acceptor_.close();
+  roster_.drain(net::Drain::upgrade);
+  drained_.emplace(
+      roster_.loop(), [this] { return roster_.connections().value() == 0; }, std::move(then));
+}
+
 void SideServer::on_accepted(net::Socket socket, const IpAddress& peer) {
   net::ConnectionCount& connections = roster_.connections();
   auto ticket = connections.value() < most_connections_ ? connections.add() : roster_.evict_idle();

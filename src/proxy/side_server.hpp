@@ -1,6 +1,7 @@
 #pragma once
 
 #include "net/acceptor.hpp"
+#include "net/poller.hpp"
 #include "proxy/greeter.hpp"
 
 namespace penstock::proxy {
@@ -13,6 +14,8 @@ class SideServer final : net::Acceptor::Owner {
              const net::ClientTimeouts& timeouts, std::size_t most_connections);
 
   const net::Endpoint& endpoint() const { return endpoint_; }
+  // For an upgrade: stops listening, and calls back when its connections have closed.
+  void drain(std::function<void()> then);
 
  private:
   void on_accepted(net::Socket socket, const IpAddress& peer) override;
@@ -23,6 +26,7 @@ class SideServer final : net::Acceptor::Owner {
   net::Roster roster_;
   Reception reception_;
   net::Acceptor acceptor_;
+  std::optional<net::Poller> drained_;
 };
 
 }  // namespace penstock::proxy

@@ -32,6 +32,7 @@ class Adjuster final : Outbox::Sender {
   void hold_lease(const Item& item, bool store_has_it);
 
   void on_beat();
+  bool keeps_any() const { return !kept_.empty(); }
 
  private:
   // An Outbox tag.

@@ -71,6 +71,7 @@ class SharedStore final : public limit::Store {
   void withdraw(Petition& petition) override;
   void settle(Claim& claim, Units cost, Instant now) override { settler_.settle(claim, cost, now); }
   bool is_idle() const override { return outbox_.is_idle(); }
+  bool has_untold_charges() const override { return adjuster_.keeps_any(); }
 
  private:
   struct Refusal {

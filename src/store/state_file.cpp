@@ -254,7 +254,7 @@ class StateFile::Tables {
     Statement rows = database_.prepare(
         "SELECT are_bans, checksum, cells FROM journal WHERE limit_id = ? ORDER BY id");
     for (rows.with(limit_id); rows.step(); cells += std::ssize(records.cells)) {
-      records.are_bans = rows.integer(0) != 0;
+      records.table = rows.integer(0) != 0 ? Records::Table::bans : Records::Table::counts;
       records.cells.resize(rows.bytes(2).size() / sizeof(limit::Cell));
       if (rows.integer(1) != checksum_of(counters, rows.bytes(2)) ||
           !copy_from(rows.bytes(2), std::span(records.cells)) || !counters.restore(records, now)) {
@@ -297,7 +297,7 @@ class StateFile::Tables {
         row.clear();
       };
       for (const Records& records : all) {
-        if (records.are_bans != are_bans) continue;
+        if ((records.table == Records::Table::bans) != are_bans) continue;
         row.insert(row.end(), records.cells.begin(), records.cells.end());
         if (row.size() >= cells_per_row) flush();
       }

@@ -11,6 +11,7 @@ import textwrap
 
 from .client import Client
 from .h1 import Wire
+from .process import Process
 from .protocols import H1
 from .waiting import PATIENCE, frozen, wait_until
 
@@ -46,6 +47,7 @@ class Gateway:
         self._stdout = folder / "stdout"
         self._stderr = folder / "stderr"
         self._connections = []
+        self.replaced = []
 
     def render(self, text="", **settings):
         text = textwrap.dedent(text).lstrip("\n").rstrip() + "\n"
@@ -65,9 +67,20 @@ class Gateway:
         self.save(text, **settings)
         self.wait_for_log("reloaded ", since)
 
-    def start(self, *arguments, env=None, wrapper=()):
+    def upgrade(self):
+        """Has a new process take over, and returns the old one."""
+        since, old = len(self.log), self.process
+        old.send_signal(signal.SIGUSR2)
+        outcome = self.wait_for_log(r"process (\d+) has taken over|upgrade.*:.*\n", since)
+        assert outcome[1], self.log[since:]
+        self.replaced.append(old)
+        self.process = Process(int(outcome[1]))
+        self.wait_for_log("(?s)took over.*listening on", since)
+        return old
+
+    def start(self, *arguments, env=None, wrapper=(), binary=BINARY):
         """Starts, or starts again, on the saved config. `wrapper` is a command to run it under."""
-        command = [*wrapper, BINARY, *(arguments or ["run"]), "-c", self.file]
+        command = [*wrapper, binary, *(arguments or ["run"]), "-c", self.file]
         with self._stdout.open("w") as stdout, self._stderr.open("w") as stderr:
             self.process = subprocess.Popen(
                 command, stdout=stdout, stderr=stderr, env=os.environ | (env or {})
@@ -153,8 +166,12 @@ class Gateway:
         process, self.process = self.process, None
         try:
             status = process.wait(PATIENCE)
+            for old in self.replaced:
+                status = status or old.wait(PATIENCE)
         finally:
-            process.kill()
+            for each in process, *self.replaced:
+                each.kill()
+            self.replaced.clear()
         assert status == 0 and not SANITIZER_REPORT.search(self.log), f"exit {status}:\n{self.log}"
 
     def disconnect(self):

@@ -1,0 +1,182 @@
+#include "handover/successor.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/log.hpp"
+#include "handover/numbers.hpp"
+
+namespace penstock::handover {
+namespace {
+
+using namespace std::chrono_literals;
+using limit::Counters;
+
+// To load the config and take the counters, and then to say that it serves.
+constexpr Duration start_timeout = 5min;
+constexpr Duration switch_timeout = 5s;
+// Requests wait for the last round of changes, which is about as long as the one before it.
+constexpr Duration short_round = 50ms;
+constexpr unsigned most_rounds = 10;
+// Of a limit's counters, in one turn of the loop.
+constexpr std::size_t most_parts_at_once = 4096;
+
+// Waiters go first, in the order they came, whichever worker had them.
+std::int64_t order_of(const Message& message) {
+  const boost::json::value* const arrival = message.if_contains("arrival");
+  return arrival != nullptr ? arrival->as_int64() : std::numeric_limits<std::int64_t>::max();
+}
+
+}  // namespace
+
+Successor* Successor::start(net::Loop& loop, const Command& command, const Parts& parts,
+                            Owner& owner) {
+  auto [ours, theirs] = net::Socket::pair();
+  if (!ours) throw std::runtime_error("cannot make a socket: " + net::describe_error(errno));
+  const NewProcess process(command, theirs.descriptor(), parts.listeners.descriptors());
+  return new Successor(loop, parts, owner, process, std::move(ours));
+}
+
+Successor::Successor(net::Loop& loop, const Parts& parts, Owner& owner, NewProcess process,
+                     net::Socket channel)
+    : Resident(loop),
+      stores_(parts.stores),
+      owner_(owner),
+      catalog_(std::make_shared<const Catalog>(parts.registry)),
+      process_(process),
+      channel_(loop, std::move(channel), *this),
+      deadline_(loop, [this] { fail("the new process took too long", false); }) {
+  channel_.send({{"type", "hello"},
+                 {"format", format},
+                 {"process", getpid()},
+                 {"listeners", parts.listeners.to_json()},
+                 {"state_dir", parts.state_dir},
+                 {"limits", catalog_->to_json()}});
+  deadline_.set(start_timeout);
+}
+
+void Successor::on_message(std::string_view type, const Message& message,
+                           std::string_view /*bytes*/) {
+  if (type == "answer") {
+    stores_.pass_on(message);
+  } else if (type == "started") {
+    process_.set_id(number_as<pid_t>(message.at("process")));
+  } else if (type == "ready") {
+    stage_ = Stage::copying;
+    set_exporting(true);
+    copy_some();
+  } else if (type == "synced") {
+    const bool was_short = loop().now().steady - round_began_ < short_round;
+    was_short || rounds_ == most_rounds ? switch_stores() : catch_up();
+  } else if (type == "serving") {
+    stage_ = Stage::taken_over;
+    deadline_.clear();
+    owner_.on_taken_over(process_.id());
+  } else if (type == "stopping") {
+    owner_.on_successor_stopping();
+  }
+}
+
+// Copying, while this process serves on
+
+void Successor::set_exporting(bool is_exporting) const {
+  for (const auto& counters : catalog_->limits()) counters->set_exporting(is_exporting);
+}
+
+void Successor::copy_some() {
+  if (stage_ != Stage::copying) return;
+  for (std::size_t done = 0; done < most_parts_at_once; ++done, ++next_part_) {
+    if (channel_.congested()) return;
+    const std::size_t limit = next_part_ / Counters::part_count;
+    if (limit == catalog_->limits().size()) return catch_up();
+    send_records(limit, catalog_->limits()[limit]->export_part(next_part_ % Counters::part_count));
+  }
+  loop().defer_to_next_turn(copy_some_);
+}
+
+void Successor::send_records(std::size_t limit, const std::vector<limit::Records>& all) {
+  for (const limit::Records& records : all) {
+    const auto bytes = std::as_bytes(std::span(records.cells));
+    channel_.send({{"type", "records"}, {"limit", limit}, {"table", to_number(records.table)}},
+                  {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  }
+}
+
+void Successor::send_changes() {
+  for (std::size_t limit = 0; limit < catalog_->limits().size(); ++limit) {
+    send_records(limit, catalog_->limits()[limit]->export_changes());
+  }
+}
+
+void Successor::catch_up() {
+  stage_ = Stage::catching_up;
+  ++rounds_;
+  round_began_ = loop().now().steady;
+  send_changes();
+  channel_.send({{"type", "sync"}});
+}
+
+// Switching
+
+void Successor::switch_stores() {
+  stage_ = Stage::switching;
+  deadline_.set(switch_timeout);
+  const auto post = [mailbox = loop().mailbox(), weak = std::weak_ptr(self_)](auto work) {
+    mailbox([weak, work = std::move(work)] {
+      if (const auto self = weak.lock()) work(**self);
+    });
+  };
+  const auto send = [post](Message message) {
+    post([message = std::move(message)](Successor& self) { self.forward(message); });
+  };
+  stores_.hand_over({catalog_, send},
+                    [post] { post([](Successor& self) { self.finish_switching(); }); });
+}
+
+void Successor::forward(Message message) {
+  stage_ == Stage::switching ? held_back_.push_back(std::move(message)) : channel_.send(message);
+}
+
+void Successor::finish_switching() {
+  stage_ = Stage::switched;
+  send_changes();
+  set_exporting(false);
+  channel_.send({{"type", "serve"}});
+  std::ranges::stable_sort(held_back_, {}, order_of);
+  for (const Message& message : std::exchange(held_back_, {})) channel_.send(message);
+}
+
+// Ending
+
+void Successor::note_state_file_closed(bool is_whole) {
+  channel_.send({{"type", "state_file_closed"}, {"is_whole", is_whole}});
+}
+
+void Successor::close(std::function<void()> then) {
+  if (stage_ == Stage::ended) return then();
+  on_closed_ = std::move(then);
+  channel_.close_when_sent();
+}
+
+void Successor::on_lost(std::string_view fault) {
+  if (stage_ != Stage::taken_over) return fail(std::string(fault), fault.empty());
+  stage_ = Stage::ended;
+  if (on_closed_) return on_closed_();
+  log::warn("process {} has ended; finishing the requests under way without it", process_.id());
+  stores_.take_back();
+}
+
+void Successor::fail(const std::string& reason, bool has_ended) {
+  stage_ = Stage::ended;
+  self_.reset();
+  deadline_.clear();
+  channel_.close();
+  const std::string ending = "the new process " + process_.end(has_ended);
+  stores_.take_back();
+  set_exporting(false);
+  retire();
+  owner_.on_upgrade_failed(has_ended ? ending : reason);
+}
+
+}  // namespace penstock::handover

@@ -1,0 +1,98 @@
+#include "handover/switchable_store.hpp"
+
+#include "handover/numbers.hpp"
+
+namespace penstock::handover {
+namespace {
+
+// A client's next request, to this process, can overtake the old one's word that its last has
+// ended.
+void allow_for_late_release(limit::Petition& petition) {
+  constexpr Duration longest_delay = std::chrono::milliseconds(50);
+  for (limit::Claim& claim : petition.claims) {
+    if (claim.is_concurrency()) claim.max_wait = std::max(claim.max_wait, longest_delay);
+  }
+}
+
+}  // namespace
+
+SwitchableStore::SwitchableStore(StoreSwitch& all, net::Loop& loop,
+                                 std::unique_ptr<limit::Store> own)
+    : all_(all), loop_(loop), number_(all.stores_.size()), own_(std::move(own)) {
+  all.stores_.push_back(this);
+}
+
+limit::Verdict SwitchableStore::decide(limit::Petition& petition, Instant now) {
+  if (all_.has_predecessor.load(std::memory_order_relaxed)) allow_for_late_release(petition);
+  const limit::Verdict verdict = current().decide(petition, now);
+  if (verdict != limit::Verdict::pending) {
+    petition.pending_link.unlink();
+  } else if (!petition.pending_link.is_linked()) {
+    pending_.push_back(petition);
+  }
+  return verdict;
+}
+
+void SwitchableStore::withdraw(limit::Petition& petition) {
+  petition.pending_link.unlink();
+  current().withdraw(petition);
+}
+
+void SwitchableStore::settle(limit::Claim& claim, limit::Units cost, Instant now) {
+  if (claim.processes_ahead > 0) {
+    return remote_ ? remote_->settle(claim, cost, now) : note_settled(claim, cost);
+  }
+  // Our own store is told in any case: Redis has to hear through it, and the upgrade may yet fail.
+  const bool is_in_tables = claim.keeper != limit::Keeper::store || claim.is_concurrency();
+  if (remote_ && is_in_tables) remote_->settle_moved(claim, cost);
+  own_->settle(claim, cost, now);
+}
+
+void SwitchableStore::settle_moved(limit::Claim& claim, limit::Units cost, Instant now) {
+  if (remote_) remote_->settle_moved(claim, cost);
+  limit::LocalStore().settle(claim, cost, now);
+}
+
+// After an upgrade nothing waits for this process, so it can wait for a store that is down.
+bool SwitchableStore::is_idle() const {
+  return own_->is_idle() && !(remote_ && own_->has_untold_charges());
+}
+
+void SwitchableStore::switch_to(const std::optional<Uplink>& uplink) {
+  if (!uplink && !remote_) return;
+  for (limit::Petition& petition : pending_) {
+    current().withdraw(petition);
+    for (limit::Claim& claim : petition.claims) {
+      claim.charged = false;
+      claim.processes_ahead = 0;
+    }
+    petition.listener->on_answered();
+  }
+  remote_.reset();
+  if (uplink) remote_.emplace(*uplink, number_);
+}
+
+void StoreSwitch::hand_over(const Uplink& uplink, const std::function<void()>& then) const {
+  const auto left = std::make_shared<std::atomic<std::size_t>>(stores_.size());
+  for (SwitchableStore* store : stores_) {
+    store->loop_.post([store, uplink] { store->switch_to(uplink); });
+    store->loop_.post([left, then] {
+      if (--*left == 0) then();
+    });
+  }
+}
+
+void StoreSwitch::take_back() const {
+  for (SwitchableStore* store : stores_) {
+    store->loop_.post([store] { store->switch_to(std::nullopt); });
+  }
+}
+
+void StoreSwitch::pass_on(const Message& answer) const {
+  SwitchableStore* const store = stores_.at(number_as<std::size_t>(answer.at("store")));
+  store->loop_.post([store, answer] {
+    if (store->remote_) store->remote_->on_answer(answer);
+  });
+}
+
+}  // namespace penstock::handover

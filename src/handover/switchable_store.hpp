@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "handover/remote_store.hpp"
+#include "limit/local_store.hpp"
+#include "net/loop.hpp"
+
+namespace penstock::handover {
+
+class StoreSwitch;
+
+// One loop's store. Counters are decided on in one process at a time: this one until an upgrade,
+// and from then on the new one.
+class SwitchableStore final : public limit::Store {
+ public:
+  // On the main thread, before the loop runs. It must last until the main loop has stopped.
+  SwitchableStore(StoreSwitch& all, net::Loop& loop, std::unique_ptr<limit::Store> own);
+
+  limit::Verdict decide(limit::Petition& petition, Instant now) override;
+  void withdraw(limit::Petition& petition) override;
+  void settle(limit::Claim& claim, limit::Units cost, Instant now) override;
+  bool is_idle() const override;
+  // For a claim that an earlier process charged, in a counter that it has handed over.
+  void settle_moved(limit::Claim& claim, limit::Units cost, Instant now);
+
+ private:
+  friend StoreSwitch;
+  using Pending =
+      boost::intrusive::list<limit::Petition,
+                             boost::intrusive::member_hook<limit::Petition, Link<limit::Petition>,
+                                                           &limit::Petition::pending_link>,
+                             boost::intrusive::constant_time_size<false>>;
+
+  limit::Store& current() { return remote_ ? *remote_ : *own_; }
+  void switch_to(const std::optional<Uplink>& uplink);
+
+  StoreSwitch& all_;
+  net::Loop& loop_;
+  const std::size_t number_;
+  std::unique_ptr<limit::Store> own_;
+  std::optional<RemoteStore> remote_;
+  Pending pending_;
+};
+
+// Switches all of a process's stores. For the main thread.
+class StoreSwitch {
+ public:
+  // Returns at once. `then` is called on another thread, when no store decides here any more and
+  // all that was pending has been asked again through the uplink.
+  void hand_over(const Uplink& uplink, const std::function<void()>& then) const;
+  void take_back() const;
+  void pass_on(const Message& answer) const;
+
+  // Set, from any thread, while an older process still has requests under way.
+  std::atomic<bool> has_predecessor = false;
+
+ private:
+  friend SwitchableStore;
+  std::vector<SwitchableStore*> stores_;
+};
+
+}  // namespace penstock::handover
