@@ -62,7 +62,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 2
-          # The gateway takes its number of workers, and its bound on keys, from the limits.
+          # The gateway takes its workers, its buffer_memory and its bound on keys from the limits.
           resources:
             requests: {cpu: 250m, memory: 256Mi}
             limits: {cpu: "2", memory: 256Mi}

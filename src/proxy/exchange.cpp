@@ -16,31 +16,6 @@ constexpr std::uint64_t no_limit = std::numeric_limits<std::uint64_t>::max();
 // For a route on which no request has been answered yet.
 constexpr Duration assumed_response_time = std::chrono::seconds(1);
 
-// For a body that waits for memory.
-constexpr Duration longest_pause = std::chrono::seconds(2);
-// A charge, its claim and what the store keeps for it.
-constexpr std::size_t memory_per_limit = 512;
-constexpr std::string_view overloaded = "the gateway is overloaded";
-
-struct Excuse {
-  unsigned status;
-  // For the client, who is not told of the upstream's address or its troubles.
-  std::string_view detail;
-};
-
-Excuse excuse_for(Kind kind) {
-  if (kind == Kind::timed_out) return {504, "the upstream did not answer in time"};
-  if (kind == Kind::unavailable) return {503, "no upstream server is available"};
-  if (kind == Kind::overloaded) return {503, overloaded};
-  if (kind == Kind::unreachable) return {502, "the upstream cannot be reached"};
-  return {502, "the upstream did not send a valid reply"};
-}
-
-void write_error(http::Reply& reply, const Excuse& excuse) {
-  if (excuse.detail == overloaded) reply.head.fields.add("Retry-After", "1");
-  http::write_problem(reply, excuse.status, excuse.detail);
-}
-
 }  // namespace
 
 Exchange::Exchange(Proxy& proxy)
@@ -70,47 +45,12 @@ void Exchange::admit() {
   paused_since_.reset();
   const policy::Step step = admission_.begin(*setup_->snapshot, request_, peer_, ticket_, now());
   body_allowance_ = admission_.route() != nullptr ? route().max_body.value_or(no_limit) : no_limit;
-  memory_.set(sizeof(Exchange) + admission_.charges().size() * memory_per_limit);
+  estimate_memory();
   recorder().on_arrival(passage_, request_, admission_);
   if (step.action == Action::reply) return follow(step);
   if (body_size_ <= body_allowance_ && take_client_connection()) return follow(step);
   admission_.call_off();
-  body_size_ > body_allowance_ ? reject(413, policy::body_too_large) : reject(503, overloaded);
-}
-
-// An upstream that is slow must leave some of the clients' connections for the other upstreams.
-bool Exchange::take_client_connection() {
-  if (!proxy_.has_several_upstreams() || admission_.route() == nullptr || !client_->is_alone()) {
-    return true;
-  }
-  const std::size_t all = proxy_.capacity_.to_clients;
-  if (group().client_connections >= all - all / 8) {
-    upstream::Target& target = group().target();
-    target.complaints.warn(now().steady,
-                           fmt::format("503 on route {}: {} has its share of max_connections",
-                                       route().name, target.settings.name));
-    return false;
-  }
-  ++group().client_connections;
-  return takes_client_connection_ = true;
-}
-
-void Exchange::give_back_client_connection() {
-  if (std::exchange(takes_client_connection_, false)) --group().client_connections;
-}
-
-bool Exchange::leave_old_config(policy::Excerpt& excerpt,
-                                const boost::intrusive_ptr<Setup>& its_setup) {
-  if (phase_ == Phase::gathering_body) {
-    give_back_client_connection();
-    admission_.finish(false, now());
-    admit();
-    return true;
-  }
-  if (!admission_.can_move()) return false;
-  admission_.move_to(excerpt);
-  setup_ = its_setup;
-  return true;
+  reject(body_size_ > body_allowance_ ? too_large : overloaded);
 }
 
 void Exchange::follow(const policy::Step& step) {
@@ -131,7 +71,7 @@ void Exchange::gather_body(std::size_t limit) {
   phase_ = Phase::gathering_body;
   body_allowance_ = std::min<std::uint64_t>(body_allowance_, limit);
   // Some of it may have come while the store was being asked.
-  if (body_size_ > body_allowance_) return reject(413, policy::body_too_large);
+  if (body_size_ > body_allowance_) return reject(too_large);
   if (request_ended_) return follow(admission_.on_body(call_.held_body(), now()));
   client_->resume();
   if (request_.fields.has(http::FieldId::expect)) {
@@ -139,23 +79,6 @@ void Exchange::gather_body(std::size_t limit) {
     http::ResponseHead& invitation = proxy_.new_reply().head;
     invitation.status = 100;
     client_->send_head(invitation);
-  }
-  note_progress();
-}
-
-// A large body gets all its memory at once, or waits for it. If each got a part, none might finish.
-// After a while it takes the memory anyway, and the callers that hold most are refused for that.
-void Exchange::find_room_for_body() {
-  const std::size_t size = request_.content_length.value_or(body_size_ * 4);
-  const bool has_waited = paused_since_ && now().steady - *paused_since_ >= longest_pause;
-  if (has_waited || loop().has_room_for(size)) {
-    has_room_for_body_ = true;
-    paused_since_.reset();
-    call_.reserve_body(size);
-    client_->resume();
-  } else if (!paused_since_) {
-    paused_since_ = now().steady;
-    client_->pause();
   }
   note_progress();
 }
@@ -198,7 +121,7 @@ void Exchange::forward() {
 // From the client to the upstream
 
 void Exchange::on_request_data(std::string_view data) {
-  if (data.size() > body_allowance_ - body_size_) return reject(413, policy::body_too_large);
+  if (data.size() > body_allowance_ - body_size_) return reject(too_large);
   body_size_ += data.size();
   call_.send_data(data);
   if (call_.congested()) {
@@ -226,14 +149,14 @@ void Exchange::on_upstream_drained() {
 }
 
 void Exchange::on_client_failure(const http::Failure& failure) {
-  failure.kind == Kind::malformed ? reject(400, failure.reason) : part_with_client();
+  failure.kind == Kind::malformed ? reject({400, failure.reason}) : part_with_client();
 }
 
 // The client is at fault, or asks too much. Its status settles nothing, or a client could refund
 // itself.
-void Exchange::reject(unsigned status, std::string_view detail) {
+void Exchange::reject(const ErrorReply& error) {
   if (phase_ < Phase::responding) {
-    write_error(proxy_.new_reply(), {status, detail});
+    error.write_to(proxy_.new_reply());
     send_reply();
   }
   part_with_client();
@@ -329,17 +252,18 @@ void Exchange::on_client_drained() {
 
 void Exchange::on_upstream_failure(const http::Failure& failure) {
   if (phase_ >= Phase::responded) return finish();
-  const auto [status, detail] = excuse_for(failure.kind);
+  const ErrorReply error = error_for_upstream(failure.kind);
   upstream::Target& target = group().target();
   target.complaints.warn(
       now().steady,
-      fmt::format(
-          "{} on route {}: {}: {}",
-          phase_ == Phase::responding ? "reply cut short" : std::to_string(status), route().name,
-          call_.server() != nullptr ? call_.server()->url : target.settings.name, failure.reason));
-  if (phase_ == Phase::responding) return cut_response_short(status);
+      fmt::format("{} on route {}: {}: {}",
+                  phase_ == Phase::responding ? "reply cut short" : std::to_string(error.status),
+                  route().name,
+                  call_.server() != nullptr ? call_.server()->url : target.settings.name,
+                  failure.reason));
+  if (phase_ == Phase::responding) return cut_response_short(error.status);
   http::Reply& reply = proxy_.new_reply();
-  write_error(reply, {status, detail});
+  error.write_to(reply);
   failure.kind == Kind::overloaded ? admission_.call_off()
                                    : admission_.on_response_head(reply.head, now());
   send_reply();
@@ -354,22 +278,6 @@ void Exchange::cut_response_short(unsigned status) {
     client_->send_end(trailers.fields);
   }
   finish();
-}
-
-// Memory
-
-void Exchange::list_holdings(std::vector<net::Holding>& holdings) {
-  if (!setup_) return;
-  const std::size_t buffered = request_.memory() + call_.buffered_memory();
-  holdings.push_back({this, admission_.caller_address().caller_id(),
-                      memory_.bytes() + call_.fixed_memory() + admission_.meters_memory(), buffered,
-                      passage_.arrival.steady});
-}
-
-void Exchange::give_up_memory(std::int32_t /*stream*/) {
-  if (!setup_) return;
-  // A reply that has begun is not read on for its cost, which would keep the memory.
-  phase_ == Phase::responding ? cut_response_short(503) : reject(503, overloaded);
 }
 
 // Ending
@@ -393,7 +301,7 @@ void Exchange::on_deadline() {
                                   : phase_ == Phase::awaiting_response && call_.congested();
   if (upstream_is_at_fault)
     return on_upstream_failure({Kind::timed_out, "timed out: it has stalled"});
-  reject(408, "the request's body stalled");
+  reject({408, "the request's body stalled"});
 }
 
 void Exchange::send_reply() {

@@ -5,6 +5,7 @@
 
 #include "net/events.hpp"
 #include "policy/admission.hpp"
+#include "proxy/errors.hpp"
 #include "proxy/proxy.hpp"
 #include "upstream/call.hpp"
 
@@ -62,11 +63,8 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
   };
 
   void admit();
-  bool take_client_connection();
-  void give_back_client_connection();
   void follow(const policy::Step& step);
   void gather_body(std::size_t limit);
-  void find_room_for_body();
   void hold(SteadyTime until);
   void on_answered() override { loop().defer(wake_); }
   void stop_holding();
@@ -76,7 +74,7 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
   void on_request_end(const http::Fields& trailers);
   void on_upstream_drained();
   void on_client_failure(const http::Failure& failure);
-  void reject(unsigned status, std::string_view detail);
+  void reject(const ErrorReply& error);
   void on_client_half_close();
   void part_with_client();
   void cancel();
@@ -87,6 +85,11 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
   void on_client_drained();
   void on_upstream_failure(const http::Failure& failure);
 
+  // In exchange_bounds.cpp.
+  bool take_client_connection();
+  void give_back_client_connection();
+  void estimate_memory();
+  void find_room_for_body();
   void list_holdings(std::vector<net::Holding>& holdings) override;
   void give_up_memory(std::int32_t stream) override;
 

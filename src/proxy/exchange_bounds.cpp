@@ -1,0 +1,92 @@
+// The part of Exchange that keeps one request from taking too much: of the connections, of the
+// memory, or of a config that has been replaced.
+
+#include "proxy/exchange.hpp"
+
+namespace penstock::proxy {
+namespace {
+
+// For a body that waits for memory.
+constexpr Duration longest_pause = std::chrono::seconds(2);
+// A charge, its claim and what the store keeps for it.
+constexpr std::size_t memory_per_limit = 512;
+
+}  // namespace
+
+// Connections
+
+// An upstream that is slow must leave some of the clients' connections for the other upstreams.
+bool Exchange::take_client_connection() {
+  if (!proxy_.has_several_upstreams() || admission_.route() == nullptr || !client_->is_alone()) {
+    return true;
+  }
+  const std::size_t all = proxy_.capacity_.to_clients;
+  if (group().client_connections >= all - all / 8) {
+    upstream::Target& target = group().target();
+    target.complaints.warn(now().steady,
+                           fmt::format("503 on route {}: {} has its share of max_connections",
+                                       route().name, target.settings.name));
+    return false;
+  }
+  ++group().client_connections;
+  return takes_client_connection_ = true;
+}
+
+void Exchange::give_back_client_connection() {
+  if (std::exchange(takes_client_connection_, false)) --group().client_connections;
+}
+
+// Memory
+
+void Exchange::estimate_memory() {
+  memory_.set(sizeof(Exchange) + admission_.charges().size() * memory_per_limit);
+}
+
+// A large body gets all its memory at once, or waits for it. If each got a part, none might finish.
+// After a while it takes the memory anyway, and the callers that hold most are refused for that.
+void Exchange::find_room_for_body() {
+  const std::size_t size = request_.content_length.value_or(body_size_ * 4);
+  const bool has_waited = paused_since_ && now().steady - *paused_since_ >= longest_pause;
+  if (has_waited || loop().has_room_for(size)) {
+    has_room_for_body_ = true;
+    paused_since_.reset();
+    call_.reserve_body(size);
+    client_->resume();
+  } else if (!paused_since_) {
+    paused_since_ = now().steady;
+    client_->pause();
+  }
+  note_progress();
+}
+
+void Exchange::list_holdings(std::vector<net::Holding>& holdings) {
+  if (!setup_) return;
+  const std::size_t buffered = request_.memory() + call_.buffered_memory();
+  holdings.push_back({this, admission_.caller_address().caller_id(),
+                      memory_.bytes() + call_.fixed_memory() + admission_.meters_memory(), buffered,
+                      passage_.arrival.steady});
+}
+
+void Exchange::give_up_memory(std::int32_t /*stream*/) {
+  if (!setup_) return;
+  // A reply that has begun is not read on for its cost, which would keep the memory.
+  phase_ == Phase::responding ? cut_response_short(overloaded.status) : reject(overloaded);
+}
+
+// Configs
+
+bool Exchange::leave_old_config(policy::Excerpt& excerpt,
+                                const boost::intrusive_ptr<Setup>& its_setup) {
+  if (phase_ == Phase::gathering_body) {
+    give_back_client_connection();
+    admission_.finish(false, now());
+    admit();
+    return true;
+  }
+  if (!admission_.can_move()) return false;
+  admission_.move_to(excerpt);
+  setup_ = its_setup;
+  return true;
+}
+
+}  // namespace penstock::proxy
