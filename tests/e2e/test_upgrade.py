@@ -335,9 +335,7 @@ def test_the_old_process_takes_its_counters_back_if_the_new_one_dies_at_the_swit
     assert statuses.count(200) == 200 and set(statuses) == {200, 429}
 
 
-def test_systemd_is_told_of_the_new_main_process_which_is_not_the_old_one_s_child(
-    start, cleanup
-):
+def test_systemd_is_told_of_the_new_main_process_which_is_not_the_old_one_s_child(start, cleanup):
     manager = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
     manager.bind(name := f"\0penstock-test-{os.getpid()}")
     manager.settimeout(PATIENCE)

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import email.utils
 import glob
+import itertools
 import random
 import resource
 import shutil
@@ -15,9 +16,11 @@ from typing import Any, Iterable, Iterator
 
 import jwt
 import pytest
+from caps import container
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from harness import BINARY, SANITIZED, Closed, in_background, in_parallel, peers, wait_until
+from harness import BINARY, PATIENCE, SANITIZED, Closed, in_background, in_parallel, peers
+from harness import repeating, wait_until
 
 MIB = 1 << 20
 measures_memory = pytest.mark.skipif(SANITIZED, reason="a sanitizer's bookkeeping hides the figure")
@@ -48,10 +51,9 @@ def pour(gateway: Any, keys: Iterable[object], field: str = "K") -> int:
         return int(wire.read_to_close().count(b"HTTP/1.1 200"))
 
 
-def test_15000_idle_connections_leave_room_for_traffic(demo: Any) -> None:
+def test_15000_idle_connections_leave_room_for_traffic(demo: Any, many_files: None) -> None:
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     assert most >= 16_000, "this needs a hard limit of 16,000 open files"
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     gateway = demo(max_connections=15_500)
     assert gateway.get().status == 200
     before, descriptors = gateway.memory(), gateway.descriptors()
@@ -82,6 +84,33 @@ def new_keys_arriving(gateway: Any, prefix: object) -> Iterator[None]:
     yield
     stop.set()
     sender.result()
+
+
+def test_an_upgrade_with_millions_of_counters_keeps_no_request_waiting(demo: Any) -> None:
+    keys = 100_000 if SANITIZED else 3_000_000
+    gateway = demo(routes=keyed("1/1000h"))
+    for start in range(0, keys, 50_000):
+        assert pour(gateway, range(start, start + 50_000)) == 50_000
+    fresh = itertools.count(keys)
+
+    def time_request() -> float:
+        began = time.monotonic()
+        assert gateway.get("/", {"K": next(fresh)}).status == 200
+        return time.monotonic() - began
+
+    with repeating(time_request) as times, new_keys_arriving(gateway, "more"):
+        began = time.monotonic()
+        old = gateway.upgrade()
+        took = time.monotonic() - began
+        old.wait(PATIENCE)
+    print(
+        f"{keys} counters handed over in {took:.1f} s; the longest request took {max(times):.3f} s"
+    )
+    assert max(times) < 1
+    sample = [*range(0, keys, 97), *range(keys, keys + len(times))]
+    assert pour(gateway, sample) == 0
+    gateway.stop()
+    assert pour(gateway.start("demo"), sample) == 0
 
 
 def check_copy_of(state: Any, scratch: Any) -> None:
@@ -124,15 +153,8 @@ def test_fifty_kills_during_saves_leave_the_state_file_whole(demo: Any, tmp_path
 def test_a_flood_of_keys_stays_under_a_container_s_memory(
     demo: Any, algorithm: str, keys: int
 ) -> None:
-    """The cap is only shown to the gateway, in a mount namespace of its own, and not enforced."""
-    cap, groups = 24 * MIB, "/sys/fs/cgroup"
-    script = f'mount -t tmpfs none {groups} && echo {cap} > {groups}/memory.max && exec "$@"'
-    wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
-    try:
-        peers.run(*wrapper, "true")
-    except AssertionError:
-        pytest.skip("this system allows no private mount namespace")
-    gateway = demo(wrapper=wrapper, routes=keyed("1/1000h", algorithm=algorithm))
+    cap = 24 * MIB
+    gateway = demo(wrapper=container(cap), routes=keyed("1/1000h", algorithm=algorithm))
     admitted = peak = 0
     for start in range(0, keys, 10_000):
         admitted += pour(gateway, range(start, start + 10_000))

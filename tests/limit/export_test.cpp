@@ -1,0 +1,70 @@
+#include <random>
+
+#include "limit/counters.hpp"
+#include "limit/local_store.hpp"
+#include "support/catch.hpp"
+
+namespace penstock::limit {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Seeded traffic: charges, late costs, resets and sweeps.
+struct Traffic {
+  // Returns what a caller would have been told.
+  std::tuple<Verdict, Units, Duration, bool> step(Counters& counters) {
+    now = now + Duration(random() % 20'000'000);
+    const Digest key = counters.digester()(std::to_string(random() % 40));
+    const bool is_concurrency = counters.shape().algorithm == Algorithm::concurrency;
+    if (random() % 50 == 0) counters.reset(key, now);
+    if (random() % 200 == 0) counters.sweep(now);
+    if (!in_flight.empty() && random() % 2 == 0) {
+      std::swap(in_flight[random() % in_flight.size()], in_flight.back());
+      in_flight.back().counters = &counters;
+      LocalStore().settle(in_flight.back(), is_concurrency ? 0 : Units(random() % 3), now);
+      in_flight.pop_back();
+    }
+    Petition petition{{{&counters, key, {counters.shape(), 4, 4}}}};
+    Claim& claim = petition.claims[0];
+    claim.provisional = !is_concurrency;
+    claim.ban = is_concurrency ? 0s : 3s;
+    const Verdict verdict = LocalStore().decide(petition, now);
+    if (claim.charged) in_flight.push_back(claim);
+    return {verdict, claim.standing.used, claim.wait, claim.banned};
+  }
+
+  std::mt19937_64 random;
+  Instant now{SteadyTime(100h), WallTime(500'004h)};
+  std::vector<Claim> in_flight;
+};
+
+}  // namespace
+
+TEST_CASE("counters that are exported under traffic go on exactly as the originals would") {
+  const Shape shape = GENERATE(
+      Shape{Algorithm::fixed_window, true, 0, 5s}, Shape{Algorithm::fixed_window, false, 0, 5s},
+      Shape{Algorithm::sliding_window, false, 10, 5s}, Shape{Algorithm::token_bucket, false, 0, 5s},
+      Shape{Algorithm::concurrency});
+  const Digester digester(Digester::Secret{7});
+  Counters old("limit", shape, digester);
+  Counters taken_over("limit", shape, digester);
+  Traffic traffic{std::mt19937_64(GENERATE(1, 2, 3))};
+  const auto send = [&](const std::vector<Records>& all) {
+    for (const Records& records : all) REQUIRE(taken_over.import(records, traffic.now));
+  };
+
+  for (int step = 0; step < 500; ++step) traffic.step(old);
+  old.set_exporting(true);
+  for (std::size_t part = 0; part < Counters::part_count; ++part) {
+    send(old.export_part(part));
+    traffic.step(old);
+  }
+  send(old.export_changes());
+  for (int step = 0; step < 20; ++step) traffic.step(old);
+  send(old.export_changes());
+
+  Traffic same = traffic;
+  for (int step = 0; step < 1000; ++step) REQUIRE(traffic.step(old) == same.step(taken_over));
+}
+
+}  // namespace penstock::limit
