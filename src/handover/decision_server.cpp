@@ -118,7 +118,10 @@ void DecisionServer::settle(const Message& message, bool has_moved) {
   const auto cost = number_as<limit::Units>(message.at("cost"));
   auto& held = has_moved ? inherited_ : granted_;
   const auto slots = held.find(slots_of(claim, !has_moved));
-  if (slots != held.end() && (slots->second.cost -= claim.cost) <= 0) held.erase(slots);
+  if (slots != held.end()) {
+    slots->second.cost -= claim.cost;
+    if (slots->second.cost <= 0) held.erase(slots);
+  }
   has_moved ? store_.settle_moved(claim, cost, loop_.now())
             : store_.settle(claim, cost, loop_.now());
 }

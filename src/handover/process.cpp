@@ -84,7 +84,7 @@ void NewProcess::set_id(pid_t id) {
   is_child_ = false;
 }
 
-std::string NewProcess::end(bool has_ended) {
+std::string NewProcess::end(bool has_ended) const {
   // Only a child's number cannot have passed to another process.
   if (is_child_ || !has_ended) kill(id_, SIGKILL);
   int status = 0;

@@ -32,7 +32,7 @@ class NewProcess {
   // It has said which process it is: the one that was started, or one that this forked.
   void set_id(pid_t id);
   // Kills it, unless it has ended already, and says how it ended.
-  std::string end(bool has_ended);
+  std::string end(bool has_ended) const;
 
  private:
   pid_t id_ = 0;

@@ -112,7 +112,7 @@ std::size_t weight_of(const JwtVerifier::Verdict& verdict) {
   if (!verdict) return 1;
   std::size_t bytes = 0;
   for (const auto* texts : {&verdict->values, &verdict->plans}) {
-    for (const std::string& text : *texts) bytes += sizeof(text) + text.size();
+    for (const std::string& text : *texts) bytes += sizeof(std::string) + text.size();
   }
   return 1 + bytes / 256;
 }

@@ -100,7 +100,7 @@ void Recorder::count_limits(const policy::Admission& admission, SteadyTime now) 
   }
 }
 
-void Recorder::on_response(Passage& passage, http::ResponseHead& head) {
+void Recorder::on_response(Passage& passage, http::ResponseHead& head) const {
   passage.status = head.status;
   if (has_log_ && !head.fields.find(request_id)) {
     head.fields.add(http::Field{request_id, passage.request.id});

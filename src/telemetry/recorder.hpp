@@ -28,7 +28,7 @@ class Recorder {
   // As the request is forwarded or refused: one that lasts for hours counts at once.
   void on_decision(Passage& passage, const policy::Admission& admission, SteadyTime now);
   // For the final head that the client gets.
-  void on_response(Passage& passage, http::ResponseHead& head);
+  void on_response(Passage& passage, http::ResponseHead& head) const;
   void on_finish(Passage& passage, const http::Peer& peer, const policy::Admission& admission,
                  SteadyTime now);
   void on_bad_request(const http::Peer& peer, const http::Reply& reply, Instant now);

@@ -53,18 +53,18 @@ TEST_CASE("counters that are exported under traffic go on exactly as the origina
     for (const Records& records : all) REQUIRE(taken_over.import(records, traffic.now));
   };
 
-  for (int step = 0; step < 500; ++step) traffic.step(old);
+  for (int count = 0; count < 500; ++count) traffic.step(old);
   old.set_exporting(true);
   for (std::size_t part = 0; part < Counters::part_count; ++part) {
     send(old.export_part(part));
     traffic.step(old);
   }
   send(old.export_changes());
-  for (int step = 0; step < 20; ++step) traffic.step(old);
+  for (int count = 0; count < 20; ++count) traffic.step(old);
   send(old.export_changes());
 
   Traffic same = traffic;
-  for (int step = 0; step < 1000; ++step) REQUIRE(traffic.step(old) == same.step(taken_over));
+  for (int count = 0; count < 1000; ++count) REQUIRE(traffic.step(old) == same.step(taken_over));
 }
 
 }  // namespace penstock::limit
