@@ -13,16 +13,18 @@ using namespace std::chrono_literals;
 
 // Spares go this often, so that a burst leaves nothing behind.
 constexpr Duration spare_lifetime = 2s;
-// A newcomer has come this lately, and a small request has no more than this in its buffers.
-constexpr Duration newcomer_age = 1s;
-constexpr std::size_t small_request = 16 * 1024;
+// Holdings that differ by less than this count as one size.
+constexpr std::size_t size_step = 16 * 1024;
 
-// Of one caller's holdings, the lowest goes first: the largest, and small newcomers last of all.
-// Among those of about one size, the newest is last.
+// Its connection may be TLS and HTTP/2, but it has sent little, and has only just come.
+bool is_small_newcomer(const Holding& holding, SteadyTime now) {
+  return holding.buffered <= size_step && holding.fixed <= 128 * 1024 && now - holding.since < 1s;
+}
+
+// Of one caller's holdings, the lowest goes first: the largest, and among those the oldest.
 auto refusal_order(const Holding& holding, SteadyTime now) {
-  const bool is_spared = holding.buffered <= small_request && now - holding.since < newcomer_age;
-  const std::size_t size = is_spared ? holding.bytes() / small_request : holding.bytes();
-  return std::tuple(is_spared, -static_cast<std::ptrdiff_t>(size), holding.since);
+  const std::size_t size = is_small_newcomer(holding, now) ? 0 : holding.bytes() / size_step;
+  return std::pair(-static_cast<std::ptrdiff_t>(size), holding.since);
 }
 
 }  // namespace

@@ -7,7 +7,8 @@ namespace penstock::proxy {
 namespace {
 
 // For a body that waits for memory.
-constexpr Duration longest_pause = std::chrono::seconds(2);
+constexpr Duration stuck_after = std::chrono::seconds(2);
+constexpr Duration longest_pause = std::chrono::seconds(30);
 // A charge, its claim and what the store keeps for it.
 constexpr std::size_t memory_per_limit = 512;
 
@@ -43,17 +44,22 @@ void Exchange::estimate_memory() {
 }
 
 // A large body gets all its memory at once, or waits for it. If each got a part, none might finish.
-// After a while it takes the memory anyway, and the callers that hold most are refused for that.
+// If none has been found room for a while, it takes the memory anyway, and the callers that hold
+// most are refused for that.
 void Exchange::find_room_for_body() {
   const std::size_t size = request_.content_length.value_or(body_size_ * 4);
-  const bool has_waited = paused_since_ && now().steady - *paused_since_ >= longest_pause;
-  if (has_waited || loop().has_room_for(size)) {
+  const SteadyTime time = now().steady;
+  const bool has_room = loop().has_room_for(size);
+  if (has_room) proxy_.room_found_at_ = time;
+  const Duration waited = time - paused_since_.value_or(time);
+  const bool is_stuck = waited >= stuck_after && time - proxy_.room_found_at_ >= stuck_after;
+  if (has_room || is_stuck || waited >= longest_pause) {
     has_room_for_body_ = true;
     paused_since_.reset();
     call_.reserve_body(size);
     client_->resume();
   } else if (!paused_since_) {
-    paused_since_ = now().steady;
+    paused_since_ = time;
     client_->pause();
   }
   note_progress();

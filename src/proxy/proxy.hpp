@@ -89,6 +89,8 @@ class Proxy final : public http::RequestHandler, policy::Waker {
   List<Exchange, Exchange> spare_;
   std::size_t spare_count_ = 0;
   bool is_stopping_ = false;
+  // When a large body was last found room for.
+  SteadyTime room_found_at_;
   std::uint64_t last_ticket_ = 0;
   // The exchanges that a limit is holding, by ticket.
   std::unordered_map<std::uint64_t, Exchange*> held_;

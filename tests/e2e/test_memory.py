@@ -71,8 +71,9 @@ def test_callers_behind_a_balancer_are_told_apart(flooded):
 
 def test_large_bodies_wait_for_memory_and_are_not_refused(flooded):
     gateway = flooded("16MiB")
-    body = b"user=ann&".ljust(1_000_000, b"x")
-    statuses = in_parallel(24, lambda _: gateway.request("POST", "/login", body=body).status)
+    fields = {"Content-Type": "application/json"}
+    body = json.dumps({"user": "ann", "photo": "x" * 1_000_000}).encode()
+    statuses = in_parallel(24, lambda _: gateway.request("POST", "/login", fields, body).status)
     assert statuses == [200] * 24
 
 

@@ -10,6 +10,7 @@ from hyperframe import frame
 
 from . import frames
 from .frames import Frames, request
+from .gateway import SANITIZED
 from .protocols import H2_TLS
 from .stream import Closed
 from .waiting import in_parallel
@@ -78,7 +79,11 @@ def unfinished_http1_uploads(gateway, source):
 def queued(gateway, source, connections, fields):
     def send(_):
         connection = Frames(gateway.wire(source))
-        heads = (connection.encode_headers(each, fields) for each in range(1, 257, 2))
+        connection.headers(1, fields)
+        # From now on every field is in HPACK's table.
+        block = connection.encoder.encode(fields)
+        flags = frames.END_HEADERS | frames.END_STREAM
+        heads = (frames.encode(frames.HEADERS, flags, each, block) for each in range(3, 257, 2))
         connection.wire.send(b"".join(heads))
         connection.ping()
 
@@ -87,7 +92,9 @@ def queued(gateway, source, connections, fields):
 
 def indexed_heads(gateway, source):
     """Each head is 58 kB, and after the first takes a few bytes to send."""
-    queued(gateway, source, 70, request("/queue") + [("x-filler", "x" * 3900)] * 15)
+    # A sanitizer takes half a minute over the full 520 MB. This is still twice a 64 MiB budget.
+    connections = 18 if SANITIZED else 70
+    queued(gateway, source, connections, request("/queue") + [("x-filler", "x" * 3900)] * 15)
 
 
 def unfinished_heads(gateway, source):
