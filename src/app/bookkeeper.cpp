@@ -78,9 +78,8 @@ class Bookkeeper::Books {
 
   void close_state_file(std::function<void(bool)> then) {
     add_job([this, then = std::move(then)] {
-      is_file_due_ = false;
-      is_closed_ = true;
       save();
+      inherited_file_ = InheritedFile::none;
       const bool is_whole = file_ && !is_failing_;
       file_.reset();
       has_file_ = false;
@@ -95,8 +94,8 @@ class Bookkeeper::Books {
 
   void on_state_file_closed(bool is_whole) {
     add_job([this, is_whole] {
-      is_file_due_ = awaits_file_ && !is_closed_;
-      if (is_whole && awaits_file_) return;
+      if (inherited_file_ == InheritedFile::in_use) inherited_file_ = InheritedFile::free;
+      if (is_whole && inherited_file_ == InheritedFile::free) return;
       for (const auto& counters : registry_.all()) counters->mark_all_changed();
     });
   }
@@ -112,7 +111,8 @@ class Bookkeeper::Books {
     if (!is_attached_ && inherited_dir_ &&
         std::filesystem::equivalent(*inherited_dir_, *snapshot.state_dir, missing)) {
       state_dir_ = snapshot.state_dir;
-      awaits_file_ = has_file_ = true;
+      inherited_file_ = InheritedFile::in_use;
+      has_file_ = true;
     } else if (is_needed) {
       open(*snapshot.state_dir);
     }
@@ -172,7 +172,7 @@ class Bookkeeper::Books {
   }
 
   void save() {
-    if (!file_ && !is_file_due_) return;
+    if (!file_ && inherited_file_ != InheritedFile::free) return;
     try {
       // Its counters are not loaded: they have been handed over, and have moved on since.
       if (!file_) file_ = std::make_unique<store::StateFile>(*state_dir_);
@@ -214,12 +214,10 @@ class Bookkeeper::Books {
   limit::Registry registry_;
   std::unique_ptr<store::StateFile> file_;
   std::optional<std::string> state_dir_;
-  // After an upgrade: the old process's folder, and whether its file is to become ours, may now be
-  // opened, or has been left to a yet newer process.
+  // After an upgrade: the old process's folder, and where its file stands if that is to become
+  // ours.
   std::optional<std::string> inherited_dir_;
-  bool awaits_file_ = false;
-  bool is_file_due_ = false;
-  bool is_closed_ = false;
+  enum class InheritedFile { none, in_use, free } inherited_file_ = InheritedFile::none;
   std::size_t restored_ = 0;
   bool is_attached_ = false;
   std::atomic<bool> has_file_ = false;

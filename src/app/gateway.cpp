@@ -108,11 +108,11 @@ void Gateway::open_admin(net::Socket listener, admin::Server::Reload reload) {
 }
 
 void Gateway::start() {
-  if (!std::exchange(has_started_, true)) predecessor_ ? take_over() : start_serving();
+  if (stage_ == Stage::fetching_keys) predecessor_ ? take_over() : start_serving();
 }
 
 void Gateway::start_serving() {
-  is_serving_ = true;
+  stage_ = Stage::serving;
   for (auto& worker : workers_) worker->start();
   if (admin_) admin_->set_ready(!is_stopping_);
   for (std::size_t index = 0; index < endpoints_.size(); ++index) {

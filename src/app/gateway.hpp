@@ -49,9 +49,11 @@ class Gateway final : handover::Successor::Owner {
   void upgrade(const handover::Command& command);
   // No config may be applied while it is upgrading, which lasts for good once it is replaced.
   bool is_upgrading() const { return successor_ != nullptr; }
-  bool is_replaced() const { return is_replaced_; }
+  bool is_replaced() const { return stage_ == Stage::replaced; }
 
  private:
+  enum class Stage { fetching_keys, taking_over, serving, replaced };
+
   std::vector<net::Socket> open_listeners();
   void open_admin(net::Socket listener, admin::Server::Reload reload);
   void make_edition(const std::shared_ptr<policy::Snapshot>& snapshot);
@@ -69,7 +71,10 @@ class Gateway final : handover::Successor::Owner {
   void on_upgrade_failed(const std::string& reason) override;
   void on_taken_over(pid_t id) override;
   void on_successor_stopping() override { stop(); }
+  void stop_serving();
   void drain(net::Drain reason);
+  // The process does not end until this has been called, from any thread.
+  std::function<void()> hold_end();
   void end_if_drained();
   void cut_off_requests();
   void end();
@@ -111,12 +116,10 @@ class Gateway final : handover::Successor::Owner {
   // The loop owns it.
   handover::Successor* successor_ = nullptr;
 
-  bool has_started_ = false;
-  bool is_serving_ = false;
-  bool is_replaced_ = false;
+  Stage stage_ = Stage::fetching_keys;
   bool are_workers_drained_ = false;
-  bool is_admin_draining_ = false;
-  bool is_closing_state_file_ = false;
+  // What else has to end before this process does.
+  int others_draining_ = 0;
   bool has_cut_off_requests_ = false;
   bool is_stopping_ = false;
   net::Deadline delay_;

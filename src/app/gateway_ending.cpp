@@ -9,11 +9,17 @@ namespace penstock::app {
 // The new process
 
 void Gateway::take_over() {
+  stage_ = Stage::taking_over;
   stores_.has_predecessor = true;
   const auto serve = [this] {
     log::info("took over from process {}", predecessor_->id());
+    if (predecessor_->has_store() != (store_ != nullptr)) {
+      log::warn("store has been {}, so the limits that it counts start afresh",
+                store_ ? "added" : "removed");
+    }
     start_serving();
     if (admin_) admin_->start();
+    if (is_stopping_) stop_serving();
   };
   predecessor_->take_over(
       {.on_taken_over = [this, serve] { loop_.post(serve); },
@@ -23,7 +29,10 @@ void Gateway::take_over() {
 }
 
 void Gateway::on_predecessor_gone() {
-  if (!is_serving_) throw std::runtime_error("the process to take over from has gone");
+  if (stage_ == Stage::taking_over) {
+    if (is_stopping_) return loop_.stop();
+    throw std::runtime_error("the process to take over from has gone");
+  }
   stores_.has_predecessor = false;
   log::info("process {} has ended", predecessor_->id());
   end_if_drained();
@@ -33,16 +42,17 @@ void Gateway::on_predecessor_gone() {
 
 void Gateway::upgrade(const handover::Command& command) {
   std::optional<std::string> obstacle = handover::find_obstacle();
-  if (!is_serving_) obstacle = "the gateway is still starting";
+  if (stage_ < Stage::serving) obstacle = "the gateway is still starting";
   if (is_upgrading())
-    obstacle = is_replaced_ ? "this process has been replaced" : "one is under way";
+    obstacle = is_replaced() ? "this process has been replaced" : "one is under way";
   if (is_stopping_) obstacle = "the gateway is stopping";
   if (obstacle) return log::warn("declining the upgrade: {}", *obstacle);
 
   log::info("upgrading: starting {}", command.path);
   try {
     successor_ = handover::Successor::start(
-        loop_, command, {listeners_, bookkeeper_.registry(), stores_, bookkeeper_.state_dir()},
+        loop_, command,
+        {listeners_, bookkeeper_.registry(), stores_, bookkeeper_.state_dir(), store_ != nullptr},
         *this);
   } catch (const std::runtime_error& error) {
     on_upgrade_failed(error.what());
@@ -55,26 +65,14 @@ void Gateway::on_upgrade_failed(const std::string& reason) {
 }
 
 void Gateway::on_taken_over(pid_t id) {
-  is_replaced_ = true;
+  stage_ = Stage::replaced;
   notify_replaced_by(id);
   log::info("process {} has taken over; finishing the requests under way", id);
-  is_closing_state_file_ = true;
-  bookkeeper_.close_state_file([this, post = loop_.mailbox()](bool is_whole) {
-    post([this, is_whole] {
-      successor_->note_state_file_closed(is_whole);
-      is_closing_state_file_ = false;
-      end_if_drained();
-    });
+  bookkeeper_.close_state_file([this, post = loop_.mailbox(), done = hold_end()](bool is_whole) {
+    post([this, is_whole] { successor_->note_state_file_closed(is_whole); });
+    done();
   });
-  if (admin_) {
-    is_admin_draining_ = true;
-    admin_->drain([this] {
-      loop_.post([this] {
-        is_admin_draining_ = false;
-        end_if_drained();
-      });
-    });
-  }
+  if (admin_) admin_->drain(hold_end());
   drain(net::Drain::upgrade);
 }
 
@@ -83,8 +81,12 @@ void Gateway::on_taken_over(pid_t id) {
 void Gateway::stop() {
   if (std::exchange(is_stopping_, true)) return;
   log::info("stopping");
-  if (predecessor_ && !is_serving_) return loop_.stop();
-  if (is_replaced_) return drain(net::Drain::stop);
+  if (predecessor_ && stage_ == Stage::fetching_keys) return loop_.stop();
+  if (stage_ == Stage::taking_over) return predecessor_->give_up();
+  is_replaced() ? drain(net::Drain::stop) : stop_serving();
+}
+
+void Gateway::stop_serving() {
   if (is_upgrading()) successor_->cancel("the gateway is stopping");
   if (admin_) admin_->set_ready(false);
   notify_stopping();
@@ -106,16 +108,25 @@ void Gateway::drain(net::Drain reason) {
   });
 }
 
+std::function<void()> Gateway::hold_end() {
+  ++others_draining_;
+  return [this, post = loop_.mailbox()] {
+    post([this] {
+      --others_draining_;
+      end_if_drained();
+    });
+  };
+}
+
 // An older process needs this one for as long as it has requests.
 void Gateway::end_if_drained() {
-  const bool is_busy = is_admin_draining_ || is_closing_state_file_ || stores_.has_predecessor;
-  if (are_workers_drained_ && !is_busy) end();
+  if (are_workers_drained_ && others_draining_ == 0 && !stores_.has_predecessor) end();
 }
 
 void Gateway::cut_off_requests() {
   if (std::exchange(has_cut_off_requests_, true)) return loop_.stop();
   log::warn("cutting off the requests that outlasted the drain timeout");
-  if (!is_replaced_) return loop_.stop();
+  if (!is_replaced()) return loop_.stop();
   // The new process has yet to hear what they cost. If it will not listen, this comes again.
   drain_limit_.set(std::chrono::seconds(1));
   on_every_worker(
@@ -127,7 +138,7 @@ void Gateway::cut_off_requests() {
 }
 
 void Gateway::end() {
-  is_replaced_ ? successor_->close([this] { loop_.stop(); }) : loop_.stop();
+  is_replaced() ? successor_->close([this] { loop_.stop(); }) : loop_.stop();
 }
 
 }  // namespace penstock::app

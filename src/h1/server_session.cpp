@@ -41,6 +41,10 @@ std::size_t ServerSession::receive(std::string_view bytes) {
     const std::size_t step = may_start_request ? read_head(rest) : read_body(rest);
     if (step == 0) break;
     used += step;
+    if (may_yield_ && used < bytes.size() && loop().is_turn_over()) {
+      connection().yield();
+      break;
+    }
   }
   return used;
 }
@@ -63,6 +67,7 @@ std::size_t ServerSession::read_head(std::string_view bytes) {
     refuse(*fault);
     return bytes.size();
   }
+  may_yield_ = scratch_.may_be_costly(size);
   begin_request(envelope);
   return size;
 }

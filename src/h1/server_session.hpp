@@ -45,6 +45,7 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
   const http::Peer& peer() const override { return client(); }
   void listen(http::Listener& listener) override { listener_ = &listener; }
   bool is_alone() const override { return true; }
+  bool pausing_hides_hang_up() const override { return true; }
   bool is_half_closed() const override { return connection().has_input_ended(); }
 
   std::size_t read_head(std::string_view bytes);
@@ -73,6 +74,8 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
   bool awaits_continue_ : 1 = false;
   // Input beyond the current request has been seen.
   bool has_pipelined_ : 1 = false;
+  // The last head may have been costly, so other connections may be due a turn.
+  bool may_yield_ : 1 = false;
 };
 
 }  // namespace penstock::h1

@@ -16,6 +16,7 @@ using http::FieldId;
 // Given back as soon as it is used: only a stream's own window ever holds a peer up.
 constexpr std::int32_t connection_window = 16 * 1024 * 1024;
 constexpr Duration patience_after_answer = std::chrono::seconds(2);
+constexpr Duration small_windows_last = std::chrono::seconds(1);
 // What RFC 9113 adds to each field's size.
 constexpr std::size_t field_overhead = 32;
 constexpr std::size_t largest_block = http::max_head_size + http::max_field_count * field_overhead;
@@ -56,10 +57,13 @@ struct Engine::Callbacks {
     return 0;
   }
 
-  static int field_came(nghttp2_session*, const nghttp2_frame*, nghttp2_rcbuf* name,
+  static int field_came(nghttp2_session*, const nghttp2_frame* frame, nghttp2_rcbuf* name,
                         nghttp2_rcbuf* value, std::uint8_t /*flags*/, void* engine) {
     of(engine).on_field(name, value);
-    return of(engine).block_size_ > largest_block_decoded ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
+    if (of(engine).block_size_ > largest_block_decoded) return NGHTTP2_ERR_CALLBACK_FAILURE;
+    // At a request's first field: after a block's last, no input might be left to go on with.
+    const bool yields = of(engine).is_yielding_ && frame->headers.cat == NGHTTP2_HCAT_REQUEST;
+    return yields ? NGHTTP2_ERR_PAUSE : 0;
   }
 
   static int data_came(nghttp2_session* session, std::uint8_t /*flags*/, std::int32_t stream,
@@ -194,12 +198,29 @@ Engine::~Engine() {
 
 // Receiving
 
-void Engine::feed(std::string_view bytes) {
-  if (finished_) return;
+// A paused stream still brings a window's worth, which a hundred streams make much.
+void Engine::fit_windows_to_memory() {
+  const bool is_short = loop_.is_short_of_memory();
+  if (is_short == has_small_windows_) return;
+  if (!is_short && loop_.now().steady - windows_changed_at_ < small_windows_last) return;
+  has_small_windows_ = is_short;
+  windows_changed_at_ = loop_.now().steady;
+  const nghttp2_settings_entry window{NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE,
+                                      is_short ? stream_window / 16U : stream_window};
+  nghttp2_submit_settings(session(), NGHTTP2_FLAG_NONE, &window, 1);
+}
+
+std::size_t Engine::feed(std::string_view bytes) {
+  if (finished_) return bytes.size();
   // Ahead of the frames, whose answers would otherwise ask for a turn of their own.
   loop_.defer(flush_);
+  fit_windows_to_memory();
+  is_yielding_ = false;
   const ssize_t result = nghttp2_session_mem_recv(session(), as_bytes(bytes), bytes.size());
-  if (result >= 0) return;
+  if (result >= 0) {
+    if (std::cmp_less(result, bytes.size())) connection_.yield();
+    return result;
+  }
   // After these, nghttp2 has queued no GOAWAY of its own.
   const bool is_flood = result != NGHTTP2_ERR_BAD_CLIENT_MAGIC;
   nghttp2_session_terminate_session(session(),
@@ -207,6 +228,7 @@ void Engine::feed(std::string_view bytes) {
   send_frames();
   finished_ = true;
   on_finished(nghttp2_strerror(static_cast<int>(result)));
+  return bytes.size();
 }
 
 // A response's fields have been checked by nghttp2. A request is judged when its block has ended.

@@ -49,7 +49,11 @@ class Engine {
   const List<Channel, Channel>& channels_in_use() const { return in_use_; }
   const List<Channel, Channel>& released_channels() const { return released_; }
 
-  void feed(std::string_view bytes);
+  // Returns how much it has used: all, unless it has yielded.
+  std::size_t feed(std::string_view bytes);
+  // Has feed() stop at the next request, and the connection offer the rest in its next turn.
+  void yield() { is_yielding_ = true; }
+  std::size_t block_size() const { return block_size_; }
   void flush_soon() {
     if (!flush_.is_linked()) loop_.defer_to_next_turn(flush_);
   }
@@ -85,6 +89,7 @@ class Engine {
   bool is_server() const { return side_ == Side::server; }
   void on_field(nghttp2_rcbuf* name_buffer, nghttp2_rcbuf* value_buffer);
   void on_frame(const nghttp2_frame& frame);
+  void fit_windows_to_memory();
   void fail_for_lost_head(std::int32_t stream);
   void reset_abandoned_streams();
   std::optional<std::uint32_t> reason_to_reset(Channel& channel);
@@ -117,6 +122,9 @@ class Engine {
 
   // Why the connection is ending, if for a fault.
   std::string_view fault_;
+  bool is_yielding_ = false;
+  bool has_small_windows_ = false;
+  SteadyTime windows_changed_at_;
   bool sent_data_ = false;
   bool finished_ = false;
 };

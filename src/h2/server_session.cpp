@@ -41,9 +41,9 @@ ServerSession::ServerSession(net::ClientSession* predecessor, http::RequestHandl
 std::size_t ServerSession::receive(std::string_view bytes) {
   last_earlier_stream_ = nghttp2_session_get_last_proc_stream_id(session());
   is_receiving_ = true;
-  feed(bytes);
+  const std::size_t used = feed(bytes);
   is_receiving_ = false;
-  return bytes.size();
+  return used;
 }
 
 // Requests
@@ -90,11 +90,14 @@ void ServerSession::on_head_end(Channel& channel, bool ends_stream, bool too_lar
   stream.is_head_request = head_.method == "HEAD";
   activity_ = Activity::serving;
   become_busy();
+  const bool may_be_costly = head_.may_be_costly(block_size());
   if (const auto fault = too_large ? http::head_too_large : complete_head(ends_stream)) {
     handler_.on_bad_request(stream, fault->status, fault->detail);
   } else {
     handler_.on_request(stream, head_);
   }
+  // HPACK lets a few bytes stand for a large head, and one read for many such.
+  if (may_be_costly && loop().is_turn_over()) yield();
 }
 
 // Makes the head what any other version's would be.

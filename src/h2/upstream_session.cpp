@@ -108,8 +108,7 @@ void UpstreamSession::give_up_memory(std::int32_t stream) {
 
 std::size_t UpstreamSession::on_input(std::string_view bytes) {
   last_heard_ = loop().now().steady;
-  feed(bytes);
-  return bytes.size();
+  return feed(bytes);
 }
 
 http::Head& UpstreamSession::on_block_begin(const nghttp2_frame& frame) {

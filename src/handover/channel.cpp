@@ -45,7 +45,7 @@ std::size_t Channel::on_input(std::string_view bytes) {
       lose(error.what());
     }
   }
-  return bytes.size() - rest.size();
+  return is_open_ ? bytes.size() - rest.size() : bytes.size();
 }
 
 void Channel::close() {
@@ -54,8 +54,9 @@ void Channel::close() {
 }
 
 void Channel::lose(std::string_view fault) {
-  if (!is_open_) return;
-  close();
+  if (!std::exchange(is_open_, false)) return;
+  // Closing would tell the other process nothing, since the new one keeps a copy of its end.
+  fault.empty() ? close() : connection_.end_output();
   owner_.on_lost(fault);
 }
 

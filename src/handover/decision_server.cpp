@@ -13,11 +13,11 @@ std::uint64_t ticket_of(const Message& message) {
          number_as<std::uint64_t>(message.at("id"));
 }
 
-// A shared store tells slots apart by their receipts. This process's tables do not, nor do they
-// keep the last bit of a key.
-auto slots_of(const limit::Claim& claim, bool by_receipt) {
+// Slots that this process granted are freed by their receipts, wherever they were charged.
+// Inherited ones are just counts in a table, which does not keep the last bit of a key.
+auto slots_of(const limit::Claim& claim, bool was_granted) {
   return std::tuple(claim.counters, claim.key.high, claim.key.low >> 1,
-                    by_receipt ? claim.receipt : 0);
+                    was_granted ? claim.receipt : 0, was_granted ? claim.processes_ahead : 0);
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ class DecisionServer final : limit::Waker {
 
  private:
   class Question;
-  using Slots = std::tuple<const limit::Counters*, std::uint64_t, std::uint64_t, std::int64_t>;
+  using Slots = std::tuple<const limit::Counters*, std::uint64_t, std::uint64_t, std::int64_t, int>;
 
   void wake(std::uint64_t ticket) override;
   void note_inherited_slots(limit::Counters& counters);

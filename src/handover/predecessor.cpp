@@ -42,6 +42,14 @@ void Predecessor::take_over(Events events) {
   pthread_setname_np(thread_.native_handle(), "penstock-old");
 }
 
+void Predecessor::give_up() {
+  loop_.post([this] {
+    if (decisions_ || is_lost_) return;
+    channel_.close();
+    on_lost({});
+  });
+}
+
 void Predecessor::ask_to_stop() {
   loop_.post([this] { channel_.send({{"type", "stopping"}}); });
 }

@@ -37,12 +37,15 @@ class Predecessor final : Channel::Owner {
   pid_t id() const;
   // Empty unless it has a state file.
   std::string state_dir() const;
+  bool has_store() const { return hello_.at("has_store").as_bool(); }
   void inherit(Listeners& listeners, limit::Registry& registry);
   // The store is for loop().
   net::Loop& loop() { return loop_; }
   void set_store(std::unique_ptr<SwitchableStore> store) { store_ = std::move(store); }
   // When nothing else is missing to serve.
   void take_over(Events events);
+  // After that. Unless it is too late, the old process serves on, and on_gone follows.
+  void give_up();
   void ask_to_stop();
   // Returns when the thread has ended.
   void stop();

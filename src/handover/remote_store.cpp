@@ -6,12 +6,6 @@ namespace penstock::handover {
 
 using limit::Verdict;
 
-void note_settled(limit::Claim& claim, limit::Units cost) {
-  claim.add_to_standing(cost - claim.cost);
-  claim.cost = cost;
-  claim.provisional = false;
-}
-
 Verdict RemoteStore::decide(limit::Petition& petition, Instant now) {
   if (!ids_.contains(&petition)) ask(petition);
   const std::optional<Verdict> verdict = questions_.at(ids_.at(&petition)).verdict;
@@ -79,7 +73,7 @@ void RemoteStore::settle(limit::Claim& claim, limit::Units cost, Instant /*now*/
   limit::Claim theirs = claim;
   --theirs.processes_ahead;
   uplink_.send({{"type", "settle"}, {"claim", uplink_.catalog->write(theirs)}, {"cost", cost}});
-  note_settled(claim, cost);
+  claim.note_settled(cost);
 }
 
 void RemoteStore::settle_moved(const limit::Claim& claim, limit::Units cost) const {

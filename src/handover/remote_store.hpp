@@ -49,7 +49,4 @@ class RemoteStore final : public limit::Store {
   std::unordered_map<const limit::Petition*, std::uint64_t> ids_;
 };
 
-// What settling does to the claim itself.
-void note_settled(limit::Claim& claim, limit::Units cost);
-
 }  // namespace penstock::handover

@@ -52,6 +52,7 @@ Successor::Successor(net::Loop& loop, const Parts& parts, Owner& owner, NewProce
                  {"process", getpid()},
                  {"listeners", parts.listeners.to_json()},
                  {"state_dir", parts.state_dir},
+                 {"has_store", parts.has_store},
                  {"limits", catalog_->to_json()}});
   deadline_.set(start_timeout);
 }
@@ -142,6 +143,7 @@ void Successor::finish_switching() {
   stage_ = Stage::switched;
   send_changes();
   set_exporting(false);
+  stores_.note_exported();
   channel_.send({{"type", "serve"}});
   std::ranges::stable_sort(held_back_, {}, order_of);
   for (const Message& message : std::exchange(held_back_, {})) channel_.send(message);

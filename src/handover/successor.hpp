@@ -33,6 +33,7 @@ class Successor final : public net::Resident, Channel::Owner {
     const StoreSwitch& stores;
     // Empty unless this process has a state file.
     std::string state_dir;
+    bool has_store;
   };
 
   // Throws std::runtime_error if the program cannot be started.

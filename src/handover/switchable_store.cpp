@@ -9,6 +9,7 @@ namespace {
 // ended.
 void allow_for_late_release(limit::Petition& petition) {
   constexpr Duration longest_delay = std::chrono::milliseconds(50);
+  if (petition.purpose != limit::Purpose::charge) return;
   for (limit::Claim& claim : petition.claims) {
     if (claim.is_concurrency()) claim.max_wait = std::max(claim.max_wait, longest_delay);
   }
@@ -40,22 +41,29 @@ void SwitchableStore::withdraw(limit::Petition& petition) {
 
 void SwitchableStore::settle(limit::Claim& claim, limit::Units cost, Instant now) {
   if (claim.processes_ahead > 0) {
-    return remote_ ? remote_->settle(claim, cost, now) : note_settled(claim, cost);
+    return remote_ ? remote_->settle(claim, cost, now) : claim.note_settled(cost);
   }
-  // Our own store is told in any case: Redis has to hear through it, and the upgrade may yet fail.
   const bool is_in_tables = claim.keeper != limit::Keeper::store || claim.is_concurrency();
-  if (remote_ && is_in_tables) remote_->settle_moved(claim, cost);
-  own_->settle(claim, cost, now);
+  is_in_tables ? settle_here_and_there(*own_, claim, cost, now) : own_->settle(claim, cost, now);
 }
 
-void SwitchableStore::settle_moved(limit::Claim& claim, limit::Units cost, Instant now) {
+void SwitchableStore::settle_here_and_there(limit::Store& here, limit::Claim& claim,
+                                            limit::Units cost, Instant now) {
   if (remote_) remote_->settle_moved(claim, cost);
-  limit::LocalStore().settle(claim, cost, now);
+  if (!postponed_) return here.settle(claim, cost, now);
+  postponed_->push_back({claim, cost, &here});
+  claim.note_settled(cost);
+}
+
+void SwitchableStore::apply_postponed() {
+  if (!postponed_) return;
+  for (auto& [claim, cost, store] : *postponed_) store->settle(claim, cost, loop_.now());
+  postponed_.reset();
 }
 
 // After an upgrade nothing waits for this process, so it can wait for a store that is down.
 bool SwitchableStore::is_idle() const {
-  return own_->is_idle() && !(remote_ && own_->has_untold_charges());
+  return own_->is_idle() && !postponed_ && !(remote_ && own_->has_untold_charges());
 }
 
 void SwitchableStore::switch_to(const std::optional<Uplink>& uplink) {
@@ -69,7 +77,10 @@ void SwitchableStore::switch_to(const std::optional<Uplink>& uplink) {
     petition.listener->on_answered();
   }
   remote_.reset();
-  if (uplink) remote_.emplace(*uplink, number_);
+  apply_postponed();
+  if (!uplink) return;
+  remote_.emplace(*uplink, number_);
+  postponed_.emplace();
 }
 
 void StoreSwitch::hand_over(const Uplink& uplink, const std::function<void()>& then) const {
@@ -80,6 +91,10 @@ void StoreSwitch::hand_over(const Uplink& uplink, const std::function<void()>& t
       if (--*left == 0) then();
     });
   }
+}
+
+void StoreSwitch::note_exported() const {
+  for (SwitchableStore* store : stores_) store->loop_.post([store] { store->apply_postponed(); });
 }
 
 void StoreSwitch::take_back() const {

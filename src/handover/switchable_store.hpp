@@ -14,7 +14,12 @@ namespace penstock::handover {
 class StoreSwitch;
 
 // One loop's store. Counters are decided on in one process at a time: this one until an upgrade,
-// and from then on the new one.
+// and from then on the new one. A claim is settled according to who charged it:
+//
+//   the new process   there, through its own store
+//   this process      here, since Redis must hear it from this store and the upgrade may yet fail;
+//                     and in the new process's tables, if its count went there
+//   an older process  in the tables alone, here and in any newer process
 class SwitchableStore final : public limit::Store {
  public:
   // On the main thread, before the loop runs. It must last until the main loop has stopped.
@@ -25,7 +30,9 @@ class SwitchableStore final : public limit::Store {
   void settle(limit::Claim& claim, limit::Units cost, Instant now) override;
   bool is_idle() const override;
   // For a claim that an earlier process charged, in a counter that it has handed over.
-  void settle_moved(limit::Claim& claim, limit::Units cost, Instant now);
+  void settle_moved(limit::Claim& claim, limit::Units cost, Instant now) {
+    settle_here_and_there(tables_, claim, cost, now);
+  }
 
  private:
   friend StoreSwitch;
@@ -35,6 +42,15 @@ class SwitchableStore final : public limit::Store {
                                                            &limit::Petition::pending_link>,
                              boost::intrusive::constant_time_size<false>>;
 
+  struct Settlement {
+    limit::Claim claim;
+    limit::Units cost;
+    limit::Store* store;
+  };
+
+  void settle_here_and_there(limit::Store& here, limit::Claim& claim, limit::Units cost,
+                             Instant now);
+  void apply_postponed();
   limit::Store& current() { return remote_ ? *remote_ : *own_; }
   void switch_to(const std::optional<Uplink>& uplink);
 
@@ -42,7 +58,11 @@ class SwitchableStore final : public limit::Store {
   net::Loop& loop_;
   const std::size_t number_;
   std::unique_ptr<limit::Store> own_;
+  limit::LocalStore tables_;
   std::optional<RemoteStore> remote_;
+  // Set from the switch until the last changes have been exported. The new process is told of each
+  // settlement, and would apply it twice if it were among those changes too.
+  std::optional<std::vector<Settlement>> postponed_;
   Pending pending_;
 };
 
@@ -52,6 +72,8 @@ class StoreSwitch {
   // Returns at once. `then` is called on another thread, when no store decides here any more and
   // all that was pending has been asked again through the uplink.
   void hand_over(const Uplink& uplink, const std::function<void()>& then) const;
+  // After that, once the last changes have been sent.
+  void note_exported() const;
   void take_back() const;
   void pass_on(const Message& answer) const;
 

@@ -44,6 +44,9 @@ struct RequestHead : Head {
   // The client sent `TE: trailers`, which gRPC servers insist on.
   bool accepts_trailers = false;
 
+  // Whether it could take long to route and to decide. Few heads are that large.
+  bool may_be_costly(std::size_t size) const { return size > 4096 || target.size() > 128; }
+
   // With its port, if one was given. Empty when an HTTP/1.0 client sent none.
   std::string_view host() const { return fields.find(FieldId::host).value_or(""); }
   std::string_view path() const { return target.substr(0, target.find('?')); }

@@ -71,6 +71,7 @@ void make_plain_host(std::string& out, std::string_view host) {
 }
 
 void PlainPath::read(std::string_view path, Quirks quirks) {
+  size_ = path.size();
   had_dot_segments_ = false;
   possible_quirks_ = 0;
   if (read_simple(path)) return;

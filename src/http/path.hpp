@@ -41,8 +41,12 @@ class PlainPath {
   bool had_dot_segments() const { return had_dot_segments_; }
   // The quirks that might give another result for the path that was read.
   Quirks possible_quirks() const { return possible_quirks_; }
-  // Each quirk doubles the readings to try, and no honest path has this many.
-  bool has_too_many_quirks() const { return std::popcount(possible_quirks_) > 5; }
+  // Each quirk doubles the readings to try. No honest path has this many, or so many at such a
+  // size.
+  bool has_too_many_quirks() const {
+    const int count = std::popcount(possible_quirks_);
+    return count > 5 || size_ << count > 128 * 1024;
+  }
   // Whether some server might find a `..` in it, behind an odd separator or before other text.
   bool may_hide_dot_segment() const;
 
@@ -56,6 +60,7 @@ class PlainPath {
   std::vector<std::string_view> segments_;
   bool had_dot_segments_ = false;
   Quirks possible_quirks_ = 0;
+  std::size_t size_ = 0;
 };
 
 // The target with its `.` and `..` segments resolved, however they are spelled, and nothing else

@@ -85,6 +85,8 @@ class ClientStream : public Stream {
   virtual void listen(Listener& listener) = 0;
   // Whether its connection carries no other stream.
   virtual bool is_alone() const = 0;
+  // If so, the client's leaving is seen only once all that it sent before has been read.
+  virtual bool pausing_hides_hang_up() const { return false; }
   // Whether on_half_close() has come, or is about to. It costs a system call.
   virtual bool is_half_closed() const { return false; }
 

@@ -103,6 +103,13 @@ struct Claim {
     standing.reset = std::max(standing.reset, left);
   }
 
+  // For a store that settles elsewhere, and will not hear back.
+  void note_settled(Units final_cost) {
+    add_to_standing(final_cost - cost);
+    cost = final_cost;
+    provisional = false;
+  }
+
   void add_to_standing(Units units) {
     standing.used = std::max<Units>(standing.used + units, 0);
     standing.remaining = std::max<Units>(rule.capacity - standing.used, 0);

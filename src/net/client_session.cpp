@@ -119,9 +119,12 @@ void ClientSession::expect_head() {
 }
 
 void ClientSession::wait_for_request(Duration patience) {
-  const Duration stop_grace = expects_head_ ? drain_grace_once_begun : drain_grace;
-  const Duration grace = roster_.draining_ == Drain::upgrade ? upgrade_grace : stop_grace;
-  deadline_.set(roster_.draining_ ? std::min(patience, grace) : patience);
+  if (roster_.draining_ == Drain::stop) {
+    patience = std::min(patience, expects_head_ ? drain_grace_once_begun : drain_grace);
+  } else if (roster_.draining_ == Drain::upgrade && !expects_head_) {
+    patience = std::min(patience, upgrade_grace);
+  }
+  deadline_.set(patience);
 }
 
 void ClientSession::become_busy() {

@@ -81,6 +81,10 @@ void Connection::on_readable() {
 void Connection::resume() {
   if (!paused_) return;
   paused_ = false;
+  yield();
+}
+
+void Connection::yield() {
   must_offer_again_ = true;
   loop_.defer_to_next_turn(pump_);
 }
@@ -99,7 +103,7 @@ void Connection::pump() {
     decrypt(ciphertext);
   }
   if (may_go_on() && must_offer_again_) deliver({});
-  if (may_go_on() && readable_ && !input_ended_) read();
+  if (may_go_on() && readable_ && !input_ended_ && !must_offer_again_) read();
   if (!may_go_on() || must_offer_again_ || input_end_reported_) return;
   if (input_ended_) {
     input_end_reported_ = true;

@@ -67,6 +67,8 @@ class Connection final : Readiness::Handler {
 
   void pause() { paused_ = true; }
   void resume();
+  // What the handler leaves is offered again in the loop's next turn, before any more is read.
+  void yield();
   void report_input_end_again();
   bool has_waiting_input() const { return socket_.has_input(); }
   bool has_input_ended() const { return input_ended_ || socket_.has_input_ended(); }

@@ -142,6 +142,11 @@ class Loop {
   // When the current event began.
   const Instant& now() const { return now_; }
 
+  // Whether the current event has had more than its turn. It reads the clock.
+  bool is_turn_over() const {
+    return std::chrono::steady_clock::now() - now_.steady > std::chrono::milliseconds(1);
+  }
+
   BufferPool& buffers() { return buffers_; }
   // Every socket reads into the one buffer, which so stays in the processor's cache, and TLS
   // decrypts into the other. Their contents last for one event.

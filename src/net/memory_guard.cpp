@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/words.hpp"
 
@@ -93,17 +94,22 @@ void MemoryGuard::make_room() {
                                grouped(refused)));
 }
 
+// A holding goes whole, so it may make up for other callers' excess too. Those furthest over go
+// first.
 std::size_t MemoryGuard::refuse_largest(std::vector<Holding> holdings,
                                         MemoryByCaller excess) const {
   std::erase_if(holdings, [&](const Holding& holding) { return !excess.contains(holding.caller); });
-  std::ranges::sort(holdings, {}, [now = loop_.now().steady](const Holding& holding) {
-    return refusal_order(holding, now);
+  std::ranges::sort(holdings, {}, [&, now = loop_.now().steady](const Holding& holding) {
+    return std::pair(-static_cast<std::ptrdiff_t>(excess.at(holding.caller)),
+                     refusal_order(holding, now));
   });
+  std::size_t all_left = std::ranges::fold_left(excess | std::views::values, 0UZ, std::plus());
   std::size_t refused = 0;
   for (const Holding& holding : holdings) {
     std::size_t& left = excess[holding.caller];
-    if (left == 0) continue;
+    if (left == 0 || all_left == 0) continue;
     left -= std::min(left, holding.bytes());
+    all_left -= std::min(all_left, holding.bytes());
     holding.holder->give_up_memory(holding.stream);
     ++refused;
   }

@@ -107,13 +107,11 @@ void Exchange::stop_holding() {
 
 void Exchange::forward() {
   phase_ = Phase::awaiting_response;
-  passage_.forwarded = now().steady;
+  passage_.forwarded = last_sent_ = now().steady;
   recorder().on_decision(passage_, admission_, now().steady);
   add_forwarding_fields(request_, peer_, admission_.peer_is_trusted(), proxy_.pseudonym_);
   admission_.rewrite(request_);
-  call_.start(group(), request_, route().timeouts.connect,
-              {admission_.caller_address().caller_id(), &route(),
-               proxy_.has_several_upstreams() ? &group() : nullptr});
+  call_.start(group(), request_, route().timeouts.connect, requester());
   if (!call_.congested()) client_->resume();
   note_progress();
 }
@@ -123,19 +121,19 @@ void Exchange::forward() {
 void Exchange::on_request_data(std::string_view data) {
   if (data.size() > body_allowance_ - body_size_) return reject(too_large);
   body_size_ += data.size();
+  last_sent_ = now().steady;
   call_.send_data(data);
-  if (call_.congested()) {
-    if (phase_ != Phase::gathering_body) {
-      client_->pause();
-    } else if (!has_room_for_body_) {
-      return find_room_for_body();
-    }
+  if (phase_ == Phase::gathering_body) {
+    if (call_.congested() && !has_room_for_body_) return find_room_for_body();
+  } else if (call_.congested() && !may_read_ahead()) {
+    client_->pause();
   }
   note_progress();
 }
 
 void Exchange::on_request_end(const http::Fields& trailers) {
   request_ended_ = true;
+  last_sent_ = now().steady;
   paused_since_.reset();
   call_.send_end(trailers);
   if (phase_ == Phase::gathering_body) return follow(admission_.on_body(call_.held_body(), now()));
@@ -174,7 +172,7 @@ void Exchange::part_with_client() {
   const bool can_come =
       phase_ == Phase::responding || (phase_ == Phase::awaiting_response && upstream_has_all);
   if (client_ == nullptr) return finish();
-  give_back_client_connection();
+  client_connection_.give_back();
   std::exchange(client_, nullptr)->release();
   if (!can_come || !admission_.awaits_cost()) return cancel();
   request_ended_ = true;
@@ -193,7 +191,7 @@ void Exchange::cancel() {
     const auto usual = group().target().response_times.usual(route().identity);
     time = std::min(time, usual.value_or(assumed_response_time));
   }
-  const Duration left = *passage_.forwarded + time - now().steady;
+  const Duration left = last_sent_ + time - now().steady;
   if (cancellation == http::Cancellation::not_sent || left <= Duration::zero()) return finish();
   phase_ = Phase::cancelled;
   deadline_.set(left);
@@ -207,7 +205,7 @@ void Exchange::on_response_head(http::ResponseHead& head) {
     phase_ = Phase::responding;
     ends_with_grpc_status_ = request_.accepts_trailers && ends_with_grpc_status(head);
     if (call_.is_multiplexed() && admission_.holds_slot()) {
-      group().target().response_times.add(route().identity, now().steady - *passage_.forwarded);
+      group().target().response_times.add(route().identity, now().steady - last_sent_);
     }
     upstream_wants_body_ = head.status < 300;
     if (head.status == 101) {
@@ -284,6 +282,7 @@ void Exchange::cut_response_short(unsigned status) {
 
 void Exchange::note_progress() {
   if (phase_ == Phase::held || phase_ == Phase::cancelled) return;
+  // A paused body looks for room again at the next tick.
   if (paused_since_) return deadline_.set(Duration::zero());
   const bool upstream_has_all = phase_ == Phase::awaiting_response && request_ended_;
   deadline_.set(upstream_has_all ? route().timeouts.response_head : route().timeouts.stall);
@@ -322,7 +321,7 @@ void Exchange::finish() {
   if (call_.server() != nullptr) passage_.server = call_.server()->url;
   recorder().on_finish(passage_, peer_, admission_, now().steady);
   call_.release();
-  give_back_client_connection();
+  client_connection_.give_back();
   if (client_ != nullptr) std::exchange(client_, nullptr)->release();
   request_.clear();
   setup_.reset();

@@ -86,10 +86,11 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
   void on_upstream_failure(const http::Failure& failure);
 
   // In exchange_bounds.cpp.
+  upstream::ConnectionShares::Requester requester() const;
   bool take_client_connection();
-  void give_back_client_connection();
   void estimate_memory();
   void find_room_for_body();
+  bool may_read_ahead() const;
   void list_holdings(std::vector<net::Holding>& holdings) override;
   void give_up_memory(std::int32_t stream) override;
 
@@ -125,10 +126,11 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
   std::uint64_t body_allowance_ = 0;
   // While a body that is being gathered is paused for lack of memory.
   std::optional<SteadyTime> paused_since_;
+  // When the upstream was last given any of the request.
+  SteadyTime last_sent_;
+  upstream::ConnectionShares::Share client_connection_;
   MemoryEstimate memory_{sizeof(Exchange)};
   bool has_room_for_body_ = false;
-  // It is counted in its group's `client_connections`.
-  bool takes_client_connection_ = false;
   bool request_ended_ = false;
   bool upstream_wants_body_ = false;
   bool ends_with_grpc_status_ = false;

@@ -9,6 +9,7 @@ namespace {
 // For a body that waits for memory.
 constexpr Duration stuck_after = std::chrono::seconds(2);
 constexpr Duration longest_pause = std::chrono::seconds(30);
+constexpr std::size_t most_read_ahead = 8 << 20;
 // A charge, its claim and what the store keeps for it.
 constexpr std::size_t memory_per_limit = 512;
 
@@ -16,25 +17,22 @@ constexpr std::size_t memory_per_limit = 512;
 
 // Connections
 
+upstream::ConnectionShares::Requester Exchange::requester() const {
+  return {admission_.caller_address().caller_id(), &route(),
+          proxy_.has_several_upstreams() ? &group() : nullptr};
+}
+
 // An upstream that is slow must leave some of the clients' connections for the other upstreams.
 bool Exchange::take_client_connection() {
   if (!proxy_.has_several_upstreams() || admission_.route() == nullptr || !client_->is_alone()) {
     return true;
   }
-  const std::size_t all = proxy_.capacity_.to_clients;
-  if (group().client_connections >= all - all / 8) {
-    upstream::Target& target = group().target();
-    target.complaints.warn(now().steady,
-                           fmt::format("503 on route {}: {} has its share of max_connections",
-                                       route().name, target.settings.name));
-    return false;
-  }
-  ++group().client_connections;
-  return takes_client_connection_ = true;
-}
-
-void Exchange::give_back_client_connection() {
-  if (std::exchange(takes_client_connection_, false)) --group().client_connections;
+  if (client_connection_.take(proxy_.client_connections_, requester())) return true;
+  group().target().complaints.warn(
+      now().steady,
+      fmt::format("503 on route {}: the caller or the upstream has its share of max_connections",
+                  route().name));
+  return false;
 }
 
 // Memory
@@ -65,6 +63,12 @@ void Exchange::find_room_for_body() {
   note_progress();
 }
 
+// A waiter's body is read while memory is plentiful, or its caller could leave unnoticed.
+bool Exchange::may_read_ahead() const {
+  return phase_ == Phase::held && client_->pausing_hides_hang_up() &&
+         body_size_ < most_read_ahead && loop().has_room_for(2 * body_size_);
+}
+
 void Exchange::list_holdings(std::vector<net::Holding>& holdings) {
   if (!setup_) return;
   const std::size_t buffered = request_.memory() + call_.buffered_memory();
@@ -84,7 +88,7 @@ void Exchange::give_up_memory(std::int32_t /*stream*/) {
 bool Exchange::leave_old_config(policy::Excerpt& excerpt,
                                 const boost::intrusive_ptr<Setup>& its_setup) {
   if (phase_ == Phase::gathering_body) {
-    give_back_client_connection();
+    client_connection_.give_back();
     admission_.finish(false, now());
     admit();
     return true;

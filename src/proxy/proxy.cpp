@@ -18,8 +18,9 @@ Proxy::Proxy(net::Loop& loop, std::string pseudonym, std::unique_ptr<limit::Stor
              Capacity capacity)
     : loop_(loop),
       pseudonym_(std::move(pseudonym)),
-      capacity_(capacity),
+
       gate_(*this, std::move(store)) {
+  client_connections_.capacity = capacity.to_clients;
   commons_.shares.capacity = capacity.to_upstreams;
 }
 
@@ -68,6 +69,7 @@ void Proxy::leave_old_configs() {
 
   const boost::intrusive_ptr old(&first->setup());
   const auto excerpt = std::make_shared<policy::Excerpt>(*old->snapshot);
+  // Filled in below, once it is known what the requests need. None of them runs meanwhile.
   const boost::intrusive_ptr setup(new Setup);
   std::size_t moved = 0;
   for (auto next = first; next != active_.end() && moved < most_moved_at_once;) {

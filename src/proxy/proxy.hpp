@@ -75,7 +75,8 @@ class Proxy final : public http::RequestHandler, policy::Waker {
 
   net::Loop& loop_;
   const std::string pseudonym_;
-  const Capacity capacity_;
+  // Only where there are several upstreams.
+  upstream::ConnectionShares client_connections_;
   upstream::Commons commons_{loop_};
   policy::Gate gate_;
   boost::intrusive_ptr<const Setup> setup_;

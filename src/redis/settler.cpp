@@ -61,9 +61,7 @@ void Settler::settle_in_store(Claim& claim, Units cost, Instant now) {
     local_.settle(claim, cost, now);
   } else {
     if (cost != claim.cost) item.lapses = std::max(item.lapses, settle_copy(claim, cost, now));
-    claim.add_to_standing(cost - claim.cost);
-    claim.cost = cost;
-    claim.provisional = false;
+    claim.note_settled(cost);
   }
   adjuster_.send(std::move(item));
 }

@@ -49,7 +49,7 @@ void Call::report_no_server() {
 
 void Call::release() {
   leave_server();
-  if (member_ != nullptr) group_->shares().give_back(requester_, progress_.share);
+  share_.give_back();
   report_no_server_.unlink();
   member_ = nullptr;
   body_.clear();
@@ -75,9 +75,7 @@ bool Call::try_server(const ServerSet& excluded) {
 
 // It is kept from one server to the next.
 bool Call::take_share() {
-  using Share = ConnectionShares::Share;
-  if (progress_.share == Share::none) progress_.share = group_->shares().take(requester_);
-  progress_.lacks_share = progress_.share == Share::none;
+  progress_.lacks_share = !share_ && !share_.take(group_->shares(), requester_);
   return !progress_.lacks_share;
 }
 

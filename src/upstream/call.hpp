@@ -71,12 +71,12 @@ class Call final : public http::Stream, Pool::Waiter, http::ResponseListener {
   http::UpstreamStream* stream_ = nullptr;
 
   ConnectionShares::Requester requester_;
+  ConnectionShares::Share share_;
   Buffer body_;
   http::Head trailers_;
 
   struct Progress {
     ServerSet failed_servers;
-    ConnectionShares::Share share = ConnectionShares::Share::none;
     bool lacks_share = false;
     unsigned repeats = 0;
     unsigned interim_heads = 0;

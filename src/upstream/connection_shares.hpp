@@ -4,11 +4,13 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cstdint>
 #include <limits>
+#include <optional>
+#include <utility>
 
 namespace penstock::upstream {
 
-// Shares out the descriptors that one worker has for upstream connections, among the requests that
-// need a connection to themselves.
+// Shares out the connections that one worker may have on one side, among the requests that take up
+// a whole one.
 //
 // The first half goes to whoever comes, and is not even looked at. Of the second half, each party
 // may hold only so many times what is still free, so some is always left for the others (the
@@ -23,33 +25,46 @@ class ConnectionShares {
     const void* upstream = nullptr;
   };
 
-  // What take() gave; it has to be given back.
-  enum class Share : std::uint8_t { none, uncounted, counted };
+  // One connection's worth, or none. It has to be given back.
+  class Share {
+   public:
+    explicit operator bool() const { return shares_ != nullptr; }
+
+    // For one that is empty. Returns false if the requester has had its share.
+    bool take(ConnectionShares& shares, const Requester& requester) {
+      if (shares.used_ >= shares.capacity / 2) {
+        if (!shares.count(requester)) return false;
+        counted_for_ = requester;
+      }
+      ++shares.used_;
+      shares_ = &shares;
+      return true;
+    }
+
+    void give_back() {
+      if (shares_ == nullptr) return;
+      if (counted_for_) shares_->uncount(*std::exchange(counted_for_, std::nullopt));
+      --std::exchange(shares_, nullptr)->used_;
+    }
+
+   private:
+    ConnectionShares* shares_ = nullptr;
+    std::optional<Requester> counted_for_;
+  };
 
   std::size_t capacity = std::numeric_limits<std::size_t>::max();
-
-  Share take(const Requester& requester) {
-    if (used_ >= capacity / 2) return take_counted(requester);
-    ++used_;
-    return Share::uncounted;
-  }
-
-  void give_back(const Requester& requester, Share share) {
-    if (share != Share::none) --used_;
-    if (share == Share::counted) uncount(requester);
-  }
 
  private:
   using Key = std::pair<std::uint64_t, const void*>;
 
   struct Party {
     Key key;
-    // How many times the free descriptors it may hold.
+    // How many times the free connections it may hold.
     std::size_t factor;
   };
 
   static std::array<Party, 3> parties_of(const Requester& requester);
-  Share take_counted(const Requester& requester);
+  bool count(const Requester& requester);
   void uncount(const Requester& requester);
 
   std::size_t used_ = 0;

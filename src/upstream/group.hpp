@@ -32,9 +32,6 @@ class Group final : public net::Resident {
   Target& target() const { return *target_; }
   ConnectionShares& shares() const { return commons_.shares; }
 
-  // This worker's client connections that are taken up by a request for this upstream.
-  std::size_t client_connections = 0;
-
   // The least loaded server that is not excluded and passes its health checks. One that is
   // resting is the last resort.
   Member* choose(const ServerSet& excluded);

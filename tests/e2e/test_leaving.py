@@ -39,7 +39,7 @@ def queue(request, start, redis, upstream):
 
 @pytest.mark.parametrize(
     "sent",
-    [GET, GET + GET[:9], GET[:-2] + "Content-Length: 90000\r\n\r\n" + "x" * 90_000],
+    [GET, GET + GET[:9], GET[:-2] + "Content-Length: 2000000\r\n\r\n" + "x" * 2_000_000],
     ids=["plain", "pipelined", "with a body"],
 )
 def test_callers_that_have_closed_are_neither_kept_nor_forwarded(queue, upstream, sent):
@@ -124,16 +124,18 @@ def test_an_http2_upstream_s_slot_is_kept_for_as_long_as_requests_take(start, ne
     upstream = new_upstream(H2C)
     gateway, used = slots(start, upstream, H2C)
     client = gateway.connect()
+    slow_upload, uploaded = client.start("PUT", "/", length=1), upstream.next()
     near, far = client.start(), upstream.next()
     # The upstream's work, and longer than is assumed of a route that has answered nothing.
     time.sleep(1.5)
     far.reply()
     near.read_message()
 
+    # The time runs from when the upstream had all that it needs to start.
     began = time.monotonic()
-    near, far = client.start(), upstream.next()
-    near.abort()
-    far.wait_for_abort()
+    slow_upload.send(b"x")
+    slow_upload.abort()
+    uploaded.wait_for_abort()
     wait_until(lambda: used() == 0)
     assert time.monotonic() - began >= 1.5
 

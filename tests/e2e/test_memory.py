@@ -3,9 +3,11 @@
 import json
 
 import pytest
-from harness import H2C, SANITIZED, floods, in_parallel, penstock, repeating, wait_until
+from harness import H2C, SANITIZED, floods, frames, in_parallel, penstock, repeating, wait_until
 from harness.admin import Admin
 from harness.floods import KIB, MIB
+from harness.frames import Frames
+from hyperframe import frame
 
 LOGIN = json.dumps({"user": "ann"}).encode()
 REFUSALS = "penstock_buffer_memory_refusals_total"
@@ -69,6 +71,38 @@ def test_callers_behind_a_balancer_are_told_apart(flooded):
     assert upload.read_message().status == 200
 
 
+def test_callers_that_hold_the_same_are_not_all_refused_at_once(flooded):
+    gateway = flooded("8MiB", workers=1)
+    admin = Admin(gateway)
+    for caller in range(2, 250):
+        gateway.connect(f"127.0.0.{caller}").start("GET", "/queue", {"X-Filler": "x" * 30_000})
+        if refusals := admin.metrics()[REFUSALS]:
+            break
+    assert 0 < refusals < caller / 4
+
+
+def test_http2_windows_shrink_while_memory_is_short_and_then_grow_again(flooded):
+    gateway = flooded("8MiB", workers=1)
+    watcher = Frames(gateway.wire())
+
+    def next_window():
+        watcher.send(frames.PING, 0, 0, bytes(8))
+        window = None
+        while (news := watcher.read()).type != frames.PING:
+            if news.type == frames.SETTINGS and news.settings:
+                window = news.settings[frame.SettingsFrame.INITIAL_WINDOW_SIZE]
+                watcher.send(frames.SETTINGS, frames.ACK)
+        return window
+
+    heavy = [gateway.wire("127.0.0.2") for _ in range(90)]
+    for wire in heavy:
+        wire.send("GET / HTTP/1.1\r\nX-Filler: " + "x" * 60_000)
+    assert wait_until(next_window) == 16 * KIB
+    for wire in heavy:
+        wire.close()
+    assert wait_until(next_window) == 256 * KIB
+
+
 def test_large_bodies_wait_for_memory_and_are_not_refused(flooded):
     gateway = flooded("16MiB")
     fields = {"Content-Type": "application/json"}
@@ -79,7 +113,7 @@ def test_large_bodies_wait_for_memory_and_are_not_refused(flooded):
 
 def test_the_budget_follows_a_reload(flooded):
     gateway = flooded("1GiB", workers=1)
-    floods.queued(gateway, None, 2, floods.request("/queue") + [("x", "x" * 3900)] * 15)
+    floods.queued(gateway, None, 2, frames.request("/queue") + [("x", "x" * 3900)] * 15)
     wait_until(lambda: Admin(gateway).metrics()[HELD] > 14 * MIB)
     gateway.reload(buffer_memory="8MiB")
     wait_until(lambda: Admin(gateway).metrics()[HELD] < 8 * MIB)

@@ -3,7 +3,8 @@
 import pytest
 from harness import H2C, Closed, floods, wait_until, wait_until_steady
 from harness.admin import Admin
-from harness.frames import request
+from harness.frames import Frames, request
+from hyperframe import frame
 
 FEW_FILES = ["prlimit", "--nofile=512:512"]
 
@@ -18,7 +19,7 @@ def slow(new_upstream):
 def test_streams_to_a_slow_upstream_leave_descriptors_for_another(start, slow):
     routes = [{"path": "/slow", "upstream": slow.url}, {"path": "/"}]
     gateway = start(routes=routes, wrapper=FEW_FILES)
-    for caller in range(1, 9):
+    for caller in range(2, 10):
         floods.queued(gateway, f"127.0.0.{caller}", 1, request("/slow"))
     assert 150 < wait_until_steady(lambda: len(slow.connections)) < 192
     clients = [gateway.connect() for _ in range(8)]
@@ -67,6 +68,15 @@ def test_a_slow_upstream_leaves_client_connections_for_another(start, slow):
     assert Admin(gateway).usage("/slow")["used"] == 28
 
 
+def test_one_caller_does_not_use_up_an_upstream_s_share_of_client_connections(start, slow):
+    routes = [{"path": "/other", "upstream": slow.url}, {"path": "/a"}, {"path": "/"}]
+    gateway = start(routes=routes, max_connections=48, workers=1)
+    for target in ["/a"] * 40 + ["/"] * 6:
+        gateway.connect("127.0.0.2").start("POST", target, length=9)
+    assert gateway.get(source="127.0.0.2").status == 503
+    assert gateway.statuses(3, "/a") == [200] * 3
+
+
 def fill(gateway, upstream, count):
     upstream.manual()
     streams = [(gateway.connect().start(), upstream.next()) for _ in range(count)]
@@ -109,3 +119,30 @@ def test_a_burst_at_the_bound_takes_the_places_of_idle_connections(start):
     with gateway.frozen():
         streams = [gateway.connect().start() for _ in range(150)]
     assert [stream.read_head().status for stream in streams] == [429] * 150
+
+
+COSTLY_PATH = "/" + "a/" * 1800 + "..%2F%5C\\;x"
+
+
+def test_a_read_full_of_costly_heads_takes_turns_with_other_connections(start):
+    gateway = start(routes=[{"path": "/", "limit": "999/month"}], workers=1, usage_path="/usage")
+    other, flood = gateway.connect(), Frames(gateway.wire())
+    other.get("/usage")
+    flood.ping()
+    with gateway.frozen():
+        heads = (flood.encode_headers(n, request(COSTLY_PATH)) for n in range(1, 200, 2))
+        flood.wire.send(b"".join(heads))
+        asked = other.start("GET", "/usage")
+    assert asked.read_message().json()["limits"][0]["used"] < 50
+    assert {flood.until(frame.HeadersFrame).fields[":status"] for _ in range(100)} == {"200"}
+
+
+def test_a_pipeline_of_costly_heads_is_answered_whole(start):
+    wire = start(routes=[{"path": "/", "limit": "0/s"}]).wire()
+    wire.send(f"GET {COSTLY_PATH} HTTP/1.1\r\nHost: a\r\n\r\n" * 100)
+    assert {wire.read_response().status for _ in range(100)} == {429}
+
+
+def test_the_readings_of_a_long_path_are_bounded(gateway):
+    assert gateway.get(COSTLY_PATH).status == gateway.get("/" + "a" * 60_000 + ";x").status == 200
+    assert gateway.get("/a" * 300 + COSTLY_PATH).status == 400

@@ -142,6 +142,16 @@ def test_a_body_that_was_being_read_is_counted_by_the_new_process(serve):
     assert gateway.request("POST", "/", body=b"k=b").status == 429
 
 
+def test_a_head_that_is_still_arriving_has_its_usual_time(start):
+    gateway = start()
+    slow, idle = gateway.wire(), gateway.connect()
+    slow.send("GET / HTTP/1.1\r\n")
+    idle.get()
+    gateway.upgrade()
+    assert idle.connection.read_to_close() == b""
+    assert slow.exchange("Host: a\r\n\r\n").status == 200
+
+
 def test_a_waiter_that_leaves_the_old_process_leaves_the_new_one_s_queue(serve, upstream):
     gateway = serve(STREAMS)
     near, far = open_stream(gateway, upstream)
@@ -233,6 +243,7 @@ def test_settings_that_a_reload_cannot_change_apply(start, tmp_path, unused_port
     )
     assert "needs a restart or SIGUSR2" in gateway.log
     gateway.upgrade().wait(PATIENCE)
+    assert "store has been added" in gateway.log
     metrics = Admin(gateway).metrics()
     assert (metrics["penstock_max_connections"], metrics["penstock_store_up"]) == (77, 1)
     assert gateway.connect(port=gateway.ports(3)[2]).get().status == 200

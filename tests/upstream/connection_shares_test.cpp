@@ -18,20 +18,21 @@ constexpr std::array<char, 2> share_upstreams{};
 
 std::size_t take_all(ConnectionShares& shares, const Requester& requester) {
   std::size_t taken = 0;
-  while (shares.take(requester) != Share::none) ++taken;
+  while (Share().take(shares, requester)) ++taken;
   return taken;
 }
 
 }  // namespace
 
-TEST_CASE("a caller gets three quarters on one route, and seven eighths on many") {
+TEST_CASE("a caller gets three quarters on one route, and five sixths on many") {
   ConnectionShares shares;
-  shares.capacity = 800;
-  std::size_t taken = take_all(shares, {1, share_routes.data()});
-  CHECK(taken == 600);
-  for (const char& route : share_routes) taken += take_all(shares, {1, &route});
-  CHECK(taken == 700);
-  CHECK(take_all(shares, {2, share_routes.data()}) == 50);
+  shares.capacity = 960;
+  const void* const upstream = share_upstreams.data();
+  std::size_t taken = take_all(shares, {1, share_routes.data(), upstream});
+  CHECK(taken == 720);
+  for (const char& route : share_routes) taken += take_all(shares, {1, &route, upstream});
+  CHECK(taken == 800);
+  CHECK(take_all(shares, {2, share_routes.data(), upstream}) == 40);
 }
 
 TEST_CASE("many callers get seven eighths for one upstream of several, and all for the only one") {
@@ -50,20 +51,18 @@ TEST_CASE("shares never exceed the capacity, and all come back") {
   std::mt19937 random(GENERATE(1, 2, 3));
   ConnectionShares shares;
   shares.capacity = 64;
-  std::vector<std::pair<Requester, Share>> held;
+  std::vector<Share> held;
   for (int step = 0; step < 2000; ++step) {
     const Requester requester{random() % 20, &share_routes[random() % 8],
                               &share_upstreams[random() % 2]};
-    if (const Share share = shares.take(requester); share != Share::none) {
-      held.emplace_back(requester, share);
-    }
+    if (Share share; share.take(shares, requester)) held.push_back(share);
     REQUIRE(held.size() <= shares.capacity);
     if (held.empty() || random() % 3 != 0) continue;
     std::swap(held[random() % held.size()], held.back());
-    shares.give_back(held.back().first, held.back().second);
+    held.back().give_back();
     held.pop_back();
   }
-  for (const auto& [requester, share] : held) shares.give_back(requester, share);
+  for (Share& share : held) share.give_back();
   CHECK(take_all(shares, {1, share_routes.data(), share_upstreams.data()}) == 48);
 }
 
