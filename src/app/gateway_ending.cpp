@@ -43,8 +43,8 @@ void Gateway::on_predecessor_gone() {
 void Gateway::upgrade(const handover::Command& command) {
   std::optional<std::string> obstacle = handover::find_obstacle();
   if (stage_ < Stage::serving) obstacle = "the gateway is still starting";
-  if (is_upgrading())
-    obstacle = is_replaced() ? "this process has been replaced" : "one is under way";
+  if (is_upgrading()) obstacle = "one is under way";
+  if (is_replaced()) obstacle = "this process has been replaced";
   if (is_stopping_) obstacle = "the gateway is stopping";
   if (obstacle) return log::warn("declining the upgrade: {}", *obstacle);
 
