@@ -30,6 +30,9 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
   std::size_t receive(std::string_view bytes) override;
   void on_client_finished_sending() override;
   void on_input_end_ahead() override;
+  bool wants_read_ahead(std::size_t held) const override {
+    return listener_ != nullptr && listener_->wants_read_ahead(held);
+  }
   void on_patience_exhausted() override;
   void on_lost(std::string_view reason) override;
   void on_drained() override;
@@ -45,7 +48,6 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
   const http::Peer& peer() const override { return client(); }
   void listen(http::Listener& listener) override { listener_ = &listener; }
   bool is_alone() const override { return true; }
-  bool pausing_hides_hang_up() const override { return true; }
   bool is_half_closed() const override { return connection().has_input_ended(); }
 
   std::size_t read_head(std::string_view bytes);

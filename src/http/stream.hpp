@@ -39,6 +39,9 @@ class Listener {
   virtual void on_end(const Fields& trailers) = 0;
   // The peer will send nothing more on its connection. It may still be reading, or may have left.
   virtual void on_half_close() {}
+  // In HTTP/1 a hang-up comes behind all that was sent. Whether to go on reading a connection that
+  // is paused, and holds this much, so as to see one.
+  virtual bool wants_read_ahead(std::size_t /*held*/) const { return false; }
   // The stream was congested, and is no longer.
   virtual void on_drained() = 0;
   // Nothing more will arrive. The listener must release the stream before it returns.
@@ -85,8 +88,6 @@ class ClientStream : public Stream {
   virtual void listen(Listener& listener) = 0;
   // Whether its connection carries no other stream.
   virtual bool is_alone() const = 0;
-  // If so, the client's leaving is seen only once all that it sent before has been read.
-  virtual bool pausing_hides_hang_up() const { return false; }
   // Whether on_half_close() has come, or is about to. It costs a system call.
   virtual bool is_half_closed() const { return false; }
 

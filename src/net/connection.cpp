@@ -104,6 +104,7 @@ void Connection::pump() {
   }
   if (may_go_on() && must_offer_again_) deliver({});
   if (may_go_on() && readable_ && !input_ended_ && !must_offer_again_) read();
+  if (paused_) return read_ahead();
   if (!may_go_on() || must_offer_again_ || input_end_reported_) return;
   if (input_ended_) {
     input_end_reported_ = true;
@@ -112,6 +113,13 @@ void Connection::pump() {
   } else if (readable_) {
     loop_.defer_to_next_turn(pump_);
   }
+}
+
+void Connection::read_ahead() {
+  if (!socket_ || !readable_ || input_ended_ || !handler_->wants_read_ahead(input_.size())) return;
+  read();
+  if (!socket_) return;
+  input_ended_ ? handler_->on_input_end_ahead() : loop_.defer_to_next_turn(pump_);
 }
 
 void Connection::read() {
@@ -149,6 +157,7 @@ void Connection::decrypt(std::string_view ciphertext) {
 
 // Bytes are copied only if the handler leaves some, or left some before.
 void Connection::deliver(std::string_view fresh) {
+  if (paused_) return input_.append(fresh);
   must_offer_again_ = false;
   if (input_.empty()) {
     if (!fresh.empty()) input_.append(fresh.substr(handler_->on_input(fresh)));

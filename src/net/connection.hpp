@@ -28,6 +28,8 @@ class Connection final : Readiness::Handler {
     virtual void on_input_end() = 0;
     // The same has happened behind input that is paused. It may be said more than once.
     virtual void on_input_end_ahead() {}
+    // Whether to go on reading while paused, with this much held. That is offered after resume().
+    virtual bool wants_read_ahead(std::size_t /*held*/) const { return false; }
     // Output that had been held up has all been sent.
     virtual void on_drained() {}
     // An outgoing connection has been made, or a TLS handshake has finished.
@@ -102,6 +104,7 @@ class Connection final : Readiness::Handler {
   void on_writable() override;
 
   void pump();
+  void read_ahead();
   void read();
   void decrypt(std::string_view ciphertext);
   void deliver(std::string_view fresh);

@@ -125,7 +125,7 @@ void Exchange::on_request_data(std::string_view data) {
   call_.send_data(data);
   if (phase_ == Phase::gathering_body) {
     if (call_.congested() && !has_room_for_body_) return find_room_for_body();
-  } else if (call_.congested() && !may_read_ahead()) {
+  } else if (call_.congested()) {
     client_->pause();
   }
   note_progress();

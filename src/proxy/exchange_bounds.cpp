@@ -63,10 +63,11 @@ void Exchange::find_room_for_body() {
   note_progress();
 }
 
-// A waiter's body is read while memory is plentiful, or its caller could leave unnoticed.
-bool Exchange::may_read_ahead() const {
-  return phase_ == Phase::held && client_->pausing_hides_hang_up() &&
-         body_size_ < most_read_ahead && loop().has_room_for(2 * body_size_);
+// A waiter's input is read while memory is plentiful, or its caller could leave unnoticed. The
+// buffer may double for it.
+bool Exchange::wants_read_ahead(std::size_t held) const {
+  return phase_ == Phase::held && held + net::Loop::read_size <= most_read_ahead &&
+         loop().has_room_for(2 * held);
 }
 
 void Exchange::list_holdings(std::vector<net::Holding>& holdings) {

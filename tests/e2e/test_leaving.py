@@ -1,9 +1,10 @@
 """A caller that leaves takes up no place in a queue, and frees no slot that is still in use."""
 
+import random
 import time
 
 import pytest
-from harness import H1, H1_TLS, H2C, PROTOCOLS, wait_until
+from harness import H1, H1_TLS, H2C, PROTOCOLS, in_background, wait_until
 from harness.admin import Admin
 
 GET = "GET /queue HTTP/1.1\r\nHost: a\r\n\r\n"
@@ -24,6 +25,8 @@ def wait_until_out_of_queue(gateway, count):
         return metrics.get(ABANDONED, 0) + metrics[LIMITED]
 
     wait_until(lambda: ended() == count, "the callers that left to be out of the queue")
+    connections = "penstock_connections"
+    wait_until(lambda: Admin(gateway).metrics()[connections] == 1, "their connections to close")
 
 
 @pytest.fixture(params=[False, True], ids=["alone", "with a store"])
@@ -39,8 +42,13 @@ def queue(request, start, redis, upstream):
 
 @pytest.mark.parametrize(
     "sent",
-    [GET, GET + GET[:9], GET[:-2] + "Content-Length: 2000000\r\n\r\n" + "x" * 2_000_000],
-    ids=["plain", "pipelined", "with a body"],
+    [
+        GET,
+        GET + GET[:9],
+        GET + "G" * 2_000_000,
+        GET[:-2] + "Content-Length: 2000000\r\n\r\n" + "x" * 2_000_000,
+    ],
+    ids=["plain", "pipelined", "long pipeline", "with a body"],
 )
 def test_callers_that_have_closed_are_neither_kept_nor_forwarded(queue, upstream, sent):
     gateway, near, far = queue
@@ -72,6 +80,25 @@ def test_a_half_closed_caller_is_refused_in_place_of_waiting_or_served_at_once(q
     near.read_message()
     wait_until(lambda: Admin(gateway).usage("slots")["used"] == 0)
     assert ask().status == 200
+
+
+@pytest.mark.parametrize("protocol", [H1, H1_TLS], ids=str)
+def test_what_is_read_ahead_of_a_waiter_arrives_whole_and_in_order(start, upstream, protocol):
+    gateway = start(QUEUE, protocol=protocol)
+    upstream.manual()
+    gateway.connect().start("GET", "/queue")
+    first = upstream.next()
+    upstream.handler = upstream.record
+    body = random.Random(1).randbytes(12_000_000)
+    head = f"PUT /queue HTTP/1.1\r\nHost: a\r\nContent-Length: {len(body)}\r\n\r\n"
+    wire = gateway.connect().connection
+    # More than the kernel would take of it.
+    wire.send(head.encode() + body[:8_000_000])
+    rest = in_background(wire.send, body[8_000_000:] + GET.encode())
+    first.reply()
+    assert wire.read_response().status == wire.read_response().status == 200
+    rest.result()
+    assert [request.body for request in upstream.requests] == [body, b""]
 
 
 def slots(start, upstream, protocol, **settings):

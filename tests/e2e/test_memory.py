@@ -73,12 +73,12 @@ def test_callers_behind_a_balancer_are_told_apart(flooded):
 
 def test_callers_that_hold_the_same_are_not_all_refused_at_once(flooded):
     gateway = flooded("8MiB", workers=1)
-    admin = Admin(gateway)
-    for caller in range(2, 250):
+    callers = 235
+    for caller in range(2, 2 + callers):
         gateway.connect(f"127.0.0.{caller}").start("GET", "/queue", {"X-Filler": "x" * 30_000})
-        if refusals := admin.metrics()[REFUSALS]:
-            break
-    assert 0 < refusals < caller / 4
+    # The one worker has read them all by the time that it answers this.
+    assert gateway.get().status == 200
+    assert wait_until(lambda: Admin(gateway).metrics()[REFUSALS]) < callers / 4
 
 
 def test_http2_windows_shrink_while_memory_is_short_and_then_grow_again(flooded):

@@ -21,7 +21,8 @@ def test_streams_to_a_slow_upstream_leave_descriptors_for_another(start, slow):
     gateway = start(routes=routes, wrapper=FEW_FILES)
     for caller in range(2, 10):
         floods.queued(gateway, f"127.0.0.{caller}", 1, request("/slow"))
-    assert 150 < wait_until_steady(lambda: len(slow.connections)) < 192
+    wait_until(lambda: len(slow.connections) > 150)
+    assert wait_until_steady(lambda: len(slow.connections)) < 192
     clients = [gateway.connect() for _ in range(8)]
     assert [client.get().status for client in clients * 10] == [200] * 80
 
@@ -33,8 +34,8 @@ def test_one_caller_s_streams_leave_descriptors_for_others_on_the_same_route(sta
     routes = [{"path": "/other"}, {"path": "/", "limit": "9999/month"}]
     gateway = start(routes=routes, wrapper=FEW_FILES, admin="127.0.0.1:0")
     floods.queued(gateway, None, 8, request("/"))
-    forwarded = wait_until_steady(lambda: len(upstream.connections))
-    assert Admin(gateway).usage("/")["used"] == forwarded == 144
+    wait_until(lambda: len(upstream.connections) >= 144)
+    assert Admin(gateway).usage("/")["used"] == len(upstream.connections) == 144
 
     refusal = gateway.get("/", {"X-Quick": 1})
     assert (refusal.status, refusal.headers["Retry-After"]) == (503, "1")

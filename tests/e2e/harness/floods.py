@@ -29,8 +29,9 @@ def answer(stream):
         stream.wait_for_abort()
     elif stream.head.target == "/large":
         stream.respond()
-        while True:
-            stream.send(bytes(256 * KIB))
+        # More would only fill the kernel's buffers, which the other tests share.
+        stream.send(bytes(400 * KIB))
+        stream.wait_for_abort()
     else:
         stream.read_message()
         stream.reply()
