@@ -75,6 +75,7 @@ class Gateway final : handover::Successor::Owner {
   void drain(net::Drain reason);
   // The process does not end until this has been called, from any thread.
   std::function<void()> hold_end();
+  void on_workers_drained();
   void end_if_drained();
   void cut_off_requests();
   void end();

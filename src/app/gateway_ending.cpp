@@ -101,11 +101,13 @@ void Gateway::drain(net::Drain reason) {
   front_door_->close([this, reason] {
     on_every_worker([reason](Worker& worker,
                              std::function<void()> done) { worker.drain(reason, std::move(done)); },
-                    [this] {
-                      are_workers_drained_ = true;
-                      end_if_drained();
-                    });
+                    [this] { on_workers_drained(); });
   });
+}
+
+void Gateway::on_workers_drained() {
+  are_workers_drained_ = true;
+  end_if_drained();
 }
 
 std::function<void()> Gateway::hold_end() {
@@ -126,15 +128,12 @@ void Gateway::end_if_drained() {
 void Gateway::cut_off_requests() {
   if (std::exchange(has_cut_off_requests_, true)) return loop_.stop();
   log::warn("cutting off the requests that outlasted the drain timeout");
-  if (!is_replaced()) return loop_.stop();
-  // The new process has yet to hear what they cost. If it will not listen, this comes again.
+  // The store, or the new process, has yet to hear what they cost. If that takes long, this comes
+  // again.
   drain_limit_.set(std::chrono::seconds(1));
   on_every_worker(
-      [](Worker& worker, const std::function<void()>& done) {
-        worker.abandon_requests();
-        done();
-      },
-      [this] { end(); });
+      [](Worker& worker, std::function<void()> done) { worker.cut_off(std::move(done)); },
+      [this] { on_workers_drained(); });
 }
 
 void Gateway::end() {

@@ -34,7 +34,7 @@ class Worker {
   void start();
   // Returns when the thread has ended.
   void stop();
-  // On its own thread, or after stop(): cuts off whatever was still being served.
+  // After stop(): cuts off whatever was still being served.
   void abandon_requests() { proxy_.abandon_requests(); }
 
   net::Loop& loop() { return loop_; }
@@ -53,6 +53,8 @@ class Worker {
   void close_spare_connections() { proxy_.close_spare_connections(); }
   // Calls back once everything under way has been answered. A later call replaces this one.
   void drain(net::Drain reason, std::function<void()> on_drained);
+  // Ends the requests under way, and calls back once the store has been told of that.
+  void cut_off(std::function<void()> on_settled);
 
  private:
   bool believes_proxy_header_of(const IpAddress& peer);

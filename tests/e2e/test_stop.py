@@ -8,6 +8,7 @@ import time
 
 import pytest
 from harness import Closed, Wire, wait_until
+from harness.admin import Admin
 from harness.peers import accepts
 
 
@@ -55,6 +56,24 @@ def test_what_outlasts_the_drain_is_cut_off(start, upstream):
     with pytest.raises(Closed):
         near.read()
     gateway.wait_for_exit()
+
+
+def test_the_store_hears_what_the_requests_that_are_cut_off_cost(start, redis, upstream):
+    routes = """
+        admin: 127.0.0.1:0
+        timeouts: {drain: 100ms}
+        routes: [{path: /, limit: {rate: 999/month, cost: {reserve: 1, from: "json:cost"}}}]
+    """
+    gateway = start(routes, store={"url": redis.url, "timeout": "20s"})
+    upstream.manual()
+    near, far = gateway.connect().start(), upstream.next()
+    far.respond()
+    far.send(b'{"cost": 700}')
+    near.read_head()
+    near.read_exactly(13)
+    gateway.process.terminate()
+    gateway.wait_for_exit()
+    assert Admin(gateway.start()).usage("/")["used"] == 700
 
 
 def test_the_port_is_free_at_once_for_the_next_start(start, unused_port):

@@ -210,6 +210,7 @@ def test_drain_bounds_the_old_process_and_what_it_cuts_off_is_settled(serve, ups
     gateway = serve(STREAMS, timeouts={"drain": "500ms"})
     near, far = open_stream(gateway, upstream)
     far.send(b"700}")
+    near.read_exactly(len('{"cost":700}'))
     assert gateway.upgrade().wait(PATIENCE) == 0
     with pytest.raises(Closed):
         near.read_message()
