@@ -148,7 +148,10 @@ void ServerSession::on_drained() {
 }
 
 void ServerSession::list_holdings(std::vector<net::Holding>& holdings) {
-  holdings.emplace_back(holding()).buffered += body_.memory();
+  net::Holding& own = holdings.emplace_back(holding());
+  own.buffered += body_.memory();
+  const bool is_in_use = reading_ != Reading::head || connection().has_unsent_output();
+  if (caller_ != 0 && is_in_use) own.caller = caller_;
 }
 
 // Writing replies

@@ -30,8 +30,8 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
   std::size_t receive(std::string_view bytes) override;
   void on_client_finished_sending() override;
   void on_input_end_ahead() override;
-  bool wants_read_ahead(std::size_t held) const override {
-    return listener_ != nullptr && listener_->wants_read_ahead(held);
+  http::ReadAhead wants_read_ahead(std::size_t held) const override {
+    return listener_ != nullptr ? listener_->wants_read_ahead(held) : http::ReadAhead::no;
   }
   void on_patience_exhausted() override;
   void on_lost(std::string_view reason) override;
@@ -47,6 +47,7 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
   void release() override;
   const http::Peer& peer() const override { return client(); }
   void listen(http::Listener& listener) override { listener_ = &listener; }
+  void set_caller(std::uint64_t caller) override { caller_ = caller; }
   bool is_alone() const override { return true; }
   bool is_half_closed() const override { return connection().has_input_ended(); }
 
@@ -65,6 +66,8 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
   http::Listener* listener_ = nullptr;
   BodyReader body_;
   SteadyTime request_ended_;
+  // Of the latest request; 0 if that is the peer itself.
+  std::uint64_t caller_ = 0;
   HeadFinder finder_;
   Reading reading_ = Reading::head;
   Writing writing_ = Writing::nothing;

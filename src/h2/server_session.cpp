@@ -21,11 +21,13 @@ class ServerSession::Stream final : public ChannelStream<http::ClientStream> {
   }
   const http::Peer& peer() const override { return session_.client(); }
   void listen(http::Listener& new_listener) override { listener = &new_listener; }
+  void set_caller(std::uint64_t its_caller) override { caller = its_caller; }
   bool is_alone() const override {
     return session_.channel_count() == session_.released_count() + 1;
   }
 
   bool is_head_request = false;
+  std::optional<std::uint64_t> caller;
 
  private:
   ServerSession& session_;
@@ -137,7 +139,8 @@ void ServerSession::list_holdings(std::vector<net::Holding>& holdings) {
   for (const auto* channels : {&channels_in_use(), &released_channels()}) {
     for (const Channel& channel : *channels) {
       if (channel.memory() == 0) continue;
-      holdings.push_back({this, own.caller, 0, channel.memory(), own.since, channel.id});
+      const std::uint64_t caller = static_cast<const Stream&>(channel).caller.value_or(own.caller);
+      holdings.push_back({this, caller, 0, channel.memory(), own.since, channel.id});
     }
   }
 }

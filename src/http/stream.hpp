@@ -31,6 +31,10 @@ struct Failure {
   std::string reason;
 };
 
+// In HTTP/1 a hang-up comes behind all that was sent. This says whether to go on reading a
+// connection that is paused, so as to see one.
+enum class ReadAhead { no, ask_later, yes };
+
 // Hears what the peer sends. Views are valid for the length of the call.
 class Listener {
  public:
@@ -39,9 +43,8 @@ class Listener {
   virtual void on_end(const Fields& trailers) = 0;
   // The peer will send nothing more on its connection. It may still be reading, or may have left.
   virtual void on_half_close() {}
-  // In HTTP/1 a hang-up comes behind all that was sent. Whether to go on reading a connection that
-  // is paused, and holds this much, so as to see one.
-  virtual bool wants_read_ahead(std::size_t /*held*/) const { return false; }
+  // `held` is how much has been read ahead so far.
+  virtual ReadAhead wants_read_ahead(std::size_t /*held*/) const { return ReadAhead::no; }
   // The stream was congested, and is no longer.
   virtual void on_drained() = 0;
   // Nothing more will arrive. The listener must release the stream before it returns.
@@ -86,6 +89,9 @@ class ClientStream : public Stream {
   // Valid until release().
   virtual const Peer& peer() const = 0;
   virtual void listen(Listener& listener) = 0;
+  // For a peer that is a proxy: whose request this is, as IpAddress::caller_id() has it. What the
+  // stream buffers is then that caller's.
+  virtual void set_caller(std::uint64_t caller) = 0;
   // Whether its connection carries no other stream.
   virtual bool is_alone() const = 0;
   // Whether on_half_close() has come, or is about to. It costs a system call.

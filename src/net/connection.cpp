@@ -116,7 +116,11 @@ void Connection::pump() {
 }
 
 void Connection::read_ahead() {
-  if (!socket_ || !readable_ || input_ended_ || !handler_->wants_read_ahead(input_.size())) return;
+  if (!socket_ || !readable_ || input_ended_) return;
+  const http::ReadAhead wanted = handler_->wants_read_ahead(input_.size());
+  // A socket whose buffer is full brings no further event.
+  if (wanted == http::ReadAhead::ask_later) loop_.defer_until_quiet(look_again_);
+  if (wanted != http::ReadAhead::yes) return;
   read();
   if (!socket_) return;
   input_ended_ ? handler_->on_input_end_ahead() : loop_.defer_to_next_turn(pump_);

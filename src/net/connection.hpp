@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/buffer.hpp"
+#include "http/stream.hpp"
 #include "net/events.hpp"
 #include "net/loop.hpp"
 #include "net/socket.hpp"
@@ -29,7 +30,9 @@ class Connection final : Readiness::Handler {
     // The same has happened behind input that is paused. It may be said more than once.
     virtual void on_input_end_ahead() {}
     // Whether to go on reading while paused, with this much held. That is offered after resume().
-    virtual bool wants_read_ahead(std::size_t /*held*/) const { return false; }
+    virtual http::ReadAhead wants_read_ahead(std::size_t /*held*/) const {
+      return http::ReadAhead::no;
+    }
     // Output that had been held up has all been sent.
     virtual void on_drained() {}
     // An outgoing connection has been made, or a TLS handshake has finished.

@@ -99,6 +99,7 @@ class Loop {
     // After an event that has moved the thread's counted memory by more than a step.
     virtual void on_memory_changed() = 0;
     virtual bool has_room_for(std::size_t bytes) const = 0;
+    virtual bool has_memory_to_spare(std::size_t bytes) const = 0;
 
    protected:
     ~MemoryWatcher() = default;
@@ -158,6 +159,10 @@ class Loop {
   // With no watcher, there is always room.
   bool has_room_for(std::size_t bytes) const {
     return memory_watcher_ == nullptr || memory_watcher_->has_room_for(bytes);
+  }
+  // For what could be done without, and so must not leave others short.
+  bool has_memory_to_spare(std::size_t bytes) const {
+    return memory_watcher_ == nullptr || memory_watcher_->has_memory_to_spare(bytes);
   }
   bool is_short_of_memory() const { return is_short_of_memory_; }
   // For the watcher.

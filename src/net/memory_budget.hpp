@@ -24,6 +24,8 @@ class MemoryBudget {
   std::size_t limit() const { return limit_.load(std::memory_order_relaxed); }
   void set_limit(std::size_t bytes) { limit_ = bytes; }
 
+  // Below this there is memory to spare.
+  std::size_t spare_level() const { return limit() / 8 * 3; }
   // Above the first, what can wait is paused. Above the second, callers are refused until the total
   // is down to the third. The rest of the limit is for what comes in before a worker can react.
   std::size_t pause_level() const { return limit() / 8 * 5; }

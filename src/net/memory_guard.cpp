@@ -43,6 +43,10 @@ bool MemoryGuard::has_room_for(std::size_t bytes) const {
   return budget_.total() + bytes <= budget_.pause_level();
 }
 
+bool MemoryGuard::has_memory_to_spare(std::size_t bytes) const {
+  return budget_.total() + bytes <= budget_.spare_level();
+}
+
 void MemoryGuard::publish() {
   budget_.publish(worker_, std::max<std::ptrdiff_t>(counted_memory, 0));
   // Together, the workers' numbers are then off by no more than a 64th of the budget.

@@ -20,6 +20,7 @@ class MemoryGuard final : Loop::MemoryWatcher {
  private:
   void on_memory_changed() override;
   bool has_room_for(std::size_t bytes) const override;
+  bool has_memory_to_spare(std::size_t bytes) const override;
 
   void on_tick();
   void publish();

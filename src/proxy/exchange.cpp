@@ -46,6 +46,7 @@ void Exchange::admit() {
   const policy::Step step = admission_.begin(*setup_->snapshot, request_, peer_, ticket_, now());
   body_allowance_ = admission_.route() != nullptr ? route().max_body.value_or(no_limit) : no_limit;
   estimate_memory();
+  if (admission_.peer_is_trusted()) client_->set_caller(admission_.caller_address().caller_id());
   recorder().on_arrival(passage_, request_, admission_);
   if (step.action == Action::reply) return follow(step);
   if (body_size_ <= body_allowance_ && take_client_connection()) return follow(step);

@@ -45,7 +45,7 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
     void on_data(std::string_view data) override { exchange.on_request_data(data); }
     void on_end(const http::Fields& trailers) override { exchange.on_request_end(trailers); }
     void on_half_close() override { exchange.on_client_half_close(); }
-    bool wants_read_ahead(std::size_t held) const override {
+    http::ReadAhead wants_read_ahead(std::size_t held) const override {
       return exchange.wants_read_ahead(held);
     }
     void on_drained() override { exchange.on_client_drained(); }
@@ -93,7 +93,7 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
   bool take_client_connection();
   void estimate_memory();
   void find_room_for_body();
-  bool wants_read_ahead(std::size_t held) const;
+  http::ReadAhead wants_read_ahead(std::size_t held) const;
   void list_holdings(std::vector<net::Holding>& holdings) override;
   void give_up_memory(std::int32_t stream) override;
 

@@ -65,9 +65,10 @@ void Exchange::find_room_for_body() {
 
 // A waiter's input is read while memory is plentiful, or its caller could leave unnoticed. The
 // buffer may double for it.
-bool Exchange::wants_read_ahead(std::size_t held) const {
-  return phase_ == Phase::held && held + net::Loop::read_size <= most_read_ahead &&
-         loop().has_room_for(2 * held);
+http::ReadAhead Exchange::wants_read_ahead(std::size_t held) const {
+  using enum http::ReadAhead;
+  if (phase_ != Phase::held || held + net::Loop::read_size > most_read_ahead) return no;
+  return admission_.is_queued() && loop().has_memory_to_spare(2 * held) ? yes : ask_later;
 }
 
 void Exchange::list_holdings(std::vector<net::Holding>& holdings) {

@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from harness import H2C, SANITIZED, floods, frames, in_parallel, penstock, repeating, wait_until
+from harness import H1, H2C, SANITIZED, Client, floods, frames, in_parallel, penstock, repeating
+from harness import wait_until, wait_until_steady
 from harness.admin import Admin
 from harness.floods import KIB, MIB
 from harness.frames import Frames
@@ -69,6 +70,57 @@ def test_callers_behind_a_balancer_are_told_apart(flooded):
     assert Admin(gateway).metrics()['penstock_requests_total{route="/queue",outcome="overloaded"}']
     upload.send(b"x")
     assert upload.read_message().status == 200
+
+
+@pytest.mark.parametrize("protocol", [H1, H2C], ids=str)
+def test_replies_that_one_caller_behind_a_balancer_does_not_read_cost_no_other(flooded, protocol):
+    gateway = flooded("16MiB", trusted_proxies=["127.0.0.1"], workers=1)
+    gateway.connect().start("GET", "/queue")
+    assert gateway.get().status == 200
+    waiter = gateway.connect().start("PUT", "/queue", {"X-Forwarded-For": "192.0.2.1"}, MIB)
+    waiter.send(bytes(MIB))
+    gateway.protocol = protocol
+    quiet = gateway.connect().start("PUT", "/", {"X-Forwarded-For": "192.0.2.3"}, 1)
+    gateway.protocol = H2C
+    client = quiet.connection if protocol.is_h2 else gateway.connect().connection
+    for _ in range(120):
+        Client(client).start("GET", "/large", {"X-Forwarded-For": "192.0.2.2"})
+    gateway.wait_for_log("buffer_memory is full")
+    quiet.send(b"x")
+    quiet.end()
+    assert quiet.read_message().status == 200
+    waiter.connection.half_close()
+    gateway.protocol = H1
+    waiter.connection.read_to_close()
+    assert not waiter.connection.was_reset
+
+
+def test_reading_ahead_leaves_memory_for_others_and_goes_on_when_there_is_more(flooded):
+    gateway = flooded("16MiB", workers=1)
+    admin = Admin(gateway)
+    gateway.connect().start("GET", "/queue")
+    assert gateway.get().status == 200
+    upload = f"PUT /queue HTTP/1.1\r\nHost: a\r\nContent-Length: {MIB}\r\n\r\n" + "x" * MIB
+    leaving, *others = (gateway.wire() for _ in range(17))
+    for wire in others:
+        wire.send(upload)
+    assert wait_until_steady(lambda: admin.metrics()[HELD]) < 10 * MIB
+    leaving.send(upload)
+    leaving.close()
+    wait_until_steady(lambda: admin.metrics()[HELD])
+    for wire in others:
+        wire.reset()
+    wait_until(lambda: admin.metrics()["penstock_connections"] == 1, "every hang-up to be seen")
+
+
+def test_nothing_is_read_ahead_while_the_store_is_asked(fleet, redis):
+    [gateway] = fleet("admin: 127.0.0.1:0\nroutes: [{path: /, limit: 0/s}]", size=1)
+    admin = Admin(gateway)
+    with redis.frozen():
+        for _ in range(8):
+            gateway.connect().start("PUT", "/", length=MIB).send(bytes(MIB))
+        wait_until(lambda: admin.metrics()[HELD] > MIB / 2)
+        assert wait_until_steady(lambda: admin.metrics()[HELD]) < 4 * MIB
 
 
 def test_callers_that_hold_the_same_are_not_all_refused_at_once(flooded):
