@@ -41,7 +41,7 @@ Gateway::Gateway(net::Loop& loop, const std::shared_ptr<policy::Snapshot>& snaps
       tidying_(loop, [this] { free_old_snapshots(); }),
       predecessor_(std::move(predecessor)),
       delay_(loop, [this] { drain(net::Drain::stop); }),
-      drain_limit_(loop, [this] { cut_off_requests(); }) {
+      drain_limit_(loop, [this] { on_drain_timeout(); }) {
   log::configure(first_settings_.log_level, first_settings_.log_format);
   if (predecessor_) {
     predecessor_->inherit(listeners_, bookkeeper_.registry());
@@ -232,14 +232,13 @@ void Gateway::free_old_snapshots() {
   if (!old_snapshots_.empty()) tidying_.set(tidying_interval);
 }
 
-void Gateway::on_every_worker(const std::function<void(Worker&, std::function<void()>)>& work,
-                              std::function<void()> then) {
+void Gateway::on_every_worker(const WorkerStep& step, std::function<void()> then) {
   const auto left = std::make_shared<std::atomic<std::size_t>>(workers_.size());
   const auto done = [this, left, then = std::move(then)] {
     if (--*left == 0) loop_.post(then);
   };
   for (const auto& worker : workers_) {
-    worker->loop().post([&worker, work, done] { work(*worker, done); });
+    worker->loop().post([&worker, step, done] { step(*worker, done); });
   }
 }
 

@@ -44,6 +44,8 @@ class Gateway final : handover::Successor::Owner {
   // Stops listening after `shutdown_delay`, and ends the loop when all is answered or `drain` is
   // up.
   void stop();
+  // Cuts off the requests under way, an older process's too, and ends when their costs are counted.
+  void stop_without_waiting();
 
   // Has a new process take over, and then ends the loop like stop(). If that fails, it serves on.
   void upgrade(const handover::Command& command);
@@ -53,6 +55,8 @@ class Gateway final : handover::Successor::Owner {
 
  private:
   enum class Stage { fetching_keys, taking_over, serving, replaced };
+  // Runs on a worker's loop, and calls `done` when it has finished.
+  using WorkerStep = std::function<void(Worker&, std::function<void()> done)>;
 
   std::vector<net::Socket> open_listeners();
   void open_admin(net::Socket listener, admin::Server::Reload reload);
@@ -71,18 +75,20 @@ class Gateway final : handover::Successor::Owner {
   void on_upgrade_failed(const std::string& reason) override;
   void on_taken_over(pid_t id) override;
   void on_successor_stopping() override { stop(); }
+  void on_successor_cutting_off() override { stop_without_waiting(); }
   void stop_serving();
   void drain(net::Drain reason);
+  void close_listeners_then(const WorkerStep& step);
   // The process does not end until this has been called, from any thread.
   std::function<void()> hold_end();
   void on_workers_drained();
   void end_if_drained();
+  void on_drain_timeout();
   void cut_off_requests();
   void end();
 
-  // Runs `work` on every worker, and `then` here when each has called the function it is given.
-  void on_every_worker(const std::function<void(Worker&, std::function<void()>)>& work,
-                       std::function<void()> then);
+  // Runs `then` here when every worker has finished the step.
+  void on_every_worker(const WorkerStep& step, std::function<void()> then);
 
   net::Loop& loop_;
   // As at the start, since a reload cannot change these.

@@ -86,6 +86,16 @@ void Gateway::stop() {
   is_replaced() ? drain(net::Drain::stop) : stop_serving();
 }
 
+void Gateway::stop_without_waiting() {
+  if (stage_ < Stage::serving) return loop_.stop();
+  if (has_cut_off_requests_) return;
+  is_stopping_ = true;
+  log::info("cutting off the requests under way");
+  delay_.clear();
+  drain(net::Drain::stop);
+  cut_off_requests();
+}
+
 void Gateway::stop_serving() {
   if (is_upgrading()) successor_->cancel("the gateway is stopping");
   if (admin_) admin_->set_ready(false);
@@ -95,14 +105,18 @@ void Gateway::stop_serving() {
 }
 
 void Gateway::drain(net::Drain reason) {
+  if (has_cut_off_requests_) return;
   const policy::Timeouts& timeouts = edition_->snapshot->settings.timeouts;
   drain_limit_.set(reason == net::Drain::stop ? timeouts.drain : timeouts.drain_after_upgrade);
   if (reason == net::Drain::stop && predecessor_) predecessor_->ask_to_stop();
-  front_door_->close([this, reason] {
-    on_every_worker([reason](Worker& worker,
-                             std::function<void()> done) { worker.drain(reason, std::move(done)); },
-                    [this] { on_workers_drained(); });
+  close_listeners_then([reason](Worker& worker, std::function<void()> done) {
+    worker.drain(reason, std::move(done));
   });
+}
+
+// Each worker is given its steps in the order of these calls.
+void Gateway::close_listeners_then(const WorkerStep& step) {
+  front_door_->close([this, step] { on_every_worker(step, [this] { on_workers_drained(); }); });
 }
 
 void Gateway::on_workers_drained() {
@@ -125,15 +139,19 @@ void Gateway::end_if_drained() {
   if (are_workers_drained_ && others_draining_ == 0 && !stores_.has_predecessor) end();
 }
 
-void Gateway::cut_off_requests() {
-  if (std::exchange(has_cut_off_requests_, true)) return loop_.stop();
+void Gateway::on_drain_timeout() {
+  if (has_cut_off_requests_) return loop_.stop();
   log::warn("cutting off the requests that outlasted the drain timeout");
-  // The store, or the new process, has yet to hear what they cost. If that takes long, this comes
-  // again.
+  cut_off_requests();
+}
+
+void Gateway::cut_off_requests() {
+  has_cut_off_requests_ = true;
+  // The store, or the newest process, has yet to hear what they cost. It may not be answering.
   drain_limit_.set(std::chrono::seconds(1));
-  on_every_worker(
-      [](Worker& worker, std::function<void()> done) { worker.cut_off(std::move(done)); },
-      [this] { on_workers_drained(); });
+  if (predecessor_) predecessor_->ask_to_cut_off();
+  close_listeners_then(
+      [](Worker& worker, std::function<void()> done) { worker.cut_off(std::move(done)); });
 }
 
 void Gateway::end() {

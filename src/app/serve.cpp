@@ -61,8 +61,7 @@ int serve(const ServeOptions& options) {
         if (!stopping && !gateway->is_replaced()) notify_ready();
       });
     }
-    // Asking twice means not waiting for the requests under way. The counters are still saved.
-    std::exchange(stopping, true) ? loop.stop() : gateway->stop();
+    std::exchange(stopping, true) ? gateway->stop_without_waiting() : gateway->stop();
   });
 
   config::Loaded loaded = reloader.load();

@@ -54,6 +54,10 @@ void Predecessor::ask_to_stop() {
   loop_.post([this] { channel_.send({{"type", "stopping"}}); });
 }
 
+void Predecessor::ask_to_cut_off() {
+  loop_.post([this] { channel_.send({{"type", "cutting_off"}}); });
+}
+
 void Predecessor::stop() {
   loop_.stop();
   if (thread_.joinable()) thread_.join();

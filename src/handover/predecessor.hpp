@@ -47,6 +47,7 @@ class Predecessor final : Channel::Owner {
   // After that. Unless it is too late, the old process serves on, and on_gone follows.
   void give_up();
   void ask_to_stop();
+  void ask_to_cut_off();
   // Returns when the thread has ended.
   void stop();
 

@@ -76,6 +76,8 @@ void Successor::on_message(std::string_view type, const Message& message,
     owner_.on_taken_over(process_.id());
   } else if (type == "stopping") {
     owner_.on_successor_stopping();
+  } else if (type == "cutting_off") {
+    owner_.on_successor_cutting_off();
   }
 }
 

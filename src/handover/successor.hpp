@@ -22,6 +22,8 @@ class Successor final : public net::Resident, Channel::Owner {
     virtual void on_taken_over(pid_t id) = 0;
     // After that: it has been asked to stop.
     virtual void on_successor_stopping() = 0;
+    // It will wait for no request any more, only to hear what they cost.
+    virtual void on_successor_cutting_off() = 0;
 
    protected:
     ~Owner() = default;

@@ -58,21 +58,35 @@ def test_what_outlasts_the_drain_is_cut_off(start, upstream):
     gateway.wait_for_exit()
 
 
-def test_the_store_hears_what_the_requests_that_are_cut_off_cost(start, redis, upstream):
+@pytest.mark.parametrize("upgrades", [0, 1, 2], ids="{} upgrades".format)
+@pytest.mark.parametrize("kept_in", ["the state file", "a store"])
+@pytest.mark.parametrize(
+    "timeouts, signals",
+    [({"drain": "1s"}, 1), ({"drain": "1h"}, 2), ({"shutdown_delay": "1h"}, 2)],
+    ids=["drain is up", "second signal in drain", "second signal in shutdown_delay"],
+)
+def test_what_the_requests_that_are_cut_off_cost_is_kept(
+    start, new_redis, upstream, timeouts, signals, kept_in, upgrades
+):
     routes = """
         admin: 127.0.0.1:0
-        timeouts: {drain: 100ms}
         routes: [{path: /, limit: {rate: 999/month, cost: {reserve: 1, from: "json:cost"}}}]
     """
-    gateway = start(routes, store={"url": redis.url, "timeout": "20s"})
+    store = {"store": {"url": new_redis().url, "timeout": "20s"}} if kept_in == "a store" else {}
+    gateway = start(routes, timeouts=timeouts, **store)
     upstream.manual()
     near, far = gateway.connect().start(), upstream.next()
     far.respond()
     far.send(b'{"cost": 700}')
     near.read_head()
     near.read_exactly(13)
-    gateway.process.terminate()
+    for _ in range(upgrades):
+        gateway.upgrade()
+    # Two different signals, since the kernel makes one of two that are the same.
+    for number in (signal.SIGTERM, signal.SIGINT)[:signals]:
+        gateway.process.send_signal(number)
     gateway.wait_for_exit()
+    gateway.save(routes, timeouts=None)
     assert Admin(gateway.start()).usage("/")["used"] == 700
 
 
