@@ -69,6 +69,8 @@ class Bookkeeper::Books {
     return has_file_ ? std::optional(!is_failing_) : std::nullopt;
   }
 
+  bool awaits_state_file() const { return inherited_file_ == InheritedFile::in_use; }
+
   limit::Registry& registry() { return registry_; }
 
   std::string state_dir() {
@@ -217,7 +219,8 @@ class Bookkeeper::Books {
   // After an upgrade: the old process's folder, and where its file stands if that is to become
   // ours.
   std::optional<std::string> inherited_dir_;
-  enum class InheritedFile { none, in_use, free } inherited_file_ = InheritedFile::none;
+  enum class InheritedFile { none, in_use, free };
+  std::atomic<InheritedFile> inherited_file_ = InheritedFile::none;
   std::size_t restored_ = 0;
   bool is_attached_ = false;
   std::atomic<bool> has_file_ = false;
@@ -239,6 +242,7 @@ void Bookkeeper::close_state_file(std::function<void(bool)> then) {
 }
 void Bookkeeper::inherit(const std::string& state_dir) { books_->inherit(state_dir); }
 void Bookkeeper::on_state_file_closed(bool is_whole) { books_->on_state_file_closed(is_whole); }
+bool Bookkeeper::awaits_state_file() const { return books_->awaits_state_file(); }
 std::optional<bool> Bookkeeper::is_saving() const { return books_->is_saving(); }
 
 }  // namespace penstock::app

@@ -27,6 +27,8 @@ class Bookkeeper {
   // For the new one: before attach(), with the old one's folder; and when that has closed its file.
   void inherit(const std::string& state_dir);
   void on_state_file_closed(bool is_whole);
+  // Whether the old one still has the file that is to become this one's. Safe from any thread.
+  bool awaits_state_file() const;
 
   // Whether the last save worked; absent when nothing is saved. Safe from any thread.
   std::optional<bool> is_saving() const;

@@ -78,7 +78,7 @@ class Gateway final : handover::Successor::Owner {
   void on_successor_cutting_off() override { stop_without_waiting(); }
   void stop_serving();
   void drain(net::Drain reason);
-  void close_listeners_then(const WorkerStep& step);
+  void close_listeners(const WorkerStep& step, const std::function<void()>& then);
   // The process does not end until this has been called, from any thread.
   std::function<void()> hold_end();
   void on_workers_drained();
@@ -128,7 +128,9 @@ class Gateway final : handover::Successor::Owner {
   // What else has to end before this process does.
   int others_draining_ = 0;
   bool has_cut_off_requests_ = false;
+  bool has_awaited_state_file_ = false;
   bool is_stopping_ = false;
+  bool skips_waiting_ = false;
   net::Deadline delay_;
   net::Deadline drain_limit_;
 };

@@ -5,6 +5,14 @@
 #include "base/log.hpp"
 
 namespace penstock::app {
+namespace {
+
+// Once requests are cut off: for their costs to be heard of, and then for an older process's last
+// save, before which this one can save nothing.
+constexpr Duration settling_timeout = std::chrono::seconds(1);
+constexpr Duration state_file_timeout = std::chrono::seconds(20);
+
+}  // namespace
 
 // The new process
 
@@ -20,6 +28,7 @@ void Gateway::take_over() {
     start_serving();
     if (admin_) admin_->start();
     if (is_stopping_) stop_serving();
+    if (skips_waiting_) stop_without_waiting();
   };
   predecessor_->take_over(
       {.on_taken_over = [this, serve] { loop_.post(serve); },
@@ -87,9 +96,10 @@ void Gateway::stop() {
 }
 
 void Gateway::stop_without_waiting() {
-  if (stage_ < Stage::serving) return loop_.stop();
-  if (has_cut_off_requests_) return;
-  is_stopping_ = true;
+  if (stage_ == Stage::fetching_keys) return loop_.stop();
+  is_stopping_ = skips_waiting_ = true;
+  // The counters may be on their way here already, and then this is called again.
+  if (stage_ == Stage::taking_over || has_cut_off_requests_) return;
   log::info("cutting off the requests under way");
   delay_.clear();
   drain(net::Drain::stop);
@@ -109,14 +119,15 @@ void Gateway::drain(net::Drain reason) {
   const policy::Timeouts& timeouts = edition_->snapshot->settings.timeouts;
   drain_limit_.set(reason == net::Drain::stop ? timeouts.drain : timeouts.drain_after_upgrade);
   if (reason == net::Drain::stop && predecessor_) predecessor_->ask_to_stop();
-  close_listeners_then([reason](Worker& worker, std::function<void()> done) {
+  const auto drain_worker = [reason](Worker& worker, std::function<void()> done) {
     worker.drain(reason, std::move(done));
-  });
+  };
+  close_listeners(drain_worker, [this] { on_workers_drained(); });
 }
 
 // Each worker is given its steps in the order of these calls.
-void Gateway::close_listeners_then(const WorkerStep& step) {
-  front_door_->close([this, step] { on_every_worker(step, [this] { on_workers_drained(); }); });
+void Gateway::close_listeners(const WorkerStep& step, const std::function<void()>& then) {
+  front_door_->close([this, step, then] { on_every_worker(step, then); });
 }
 
 void Gateway::on_workers_drained() {
@@ -140,18 +151,29 @@ void Gateway::end_if_drained() {
 }
 
 void Gateway::on_drain_timeout() {
-  if (has_cut_off_requests_) return loop_.stop();
-  log::warn("cutting off the requests that outlasted the drain timeout");
-  cut_off_requests();
+  if (!has_cut_off_requests_) {
+    log::warn("cutting off the requests that outlasted the drain timeout");
+    return cut_off_requests();
+  }
+  if (!bookkeeper_.awaits_state_file()) return loop_.stop();
+  if (!std::exchange(has_awaited_state_file_, true)) {
+    log::warn("waiting for process {} to close the state file", predecessor_->id());
+    return drain_limit_.set(state_file_timeout);
+  }
+  log::error("process {} still has the state file, so the counts since the upgrade are lost",
+             predecessor_->id());
+  loop_.stop();
 }
 
 void Gateway::cut_off_requests() {
   has_cut_off_requests_ = true;
   // The store, or the newest process, has yet to hear what they cost. It may not be answering.
-  drain_limit_.set(std::chrono::seconds(1));
-  if (predecessor_) predecessor_->ask_to_cut_off();
-  close_listeners_then(
-      [](Worker& worker, std::function<void()> done) { worker.cut_off(std::move(done)); });
+  drain_limit_.set(settling_timeout);
+  // In two steps, or a slot that one worker frees could go to another's waiter, and be charged.
+  close_listeners(&Worker::stop_admitting, [this] {
+    if (predecessor_) predecessor_->ask_to_cut_off();
+    on_every_worker(&Worker::cut_off, [this] { on_workers_drained(); });
+  });
 }
 
 void Gateway::end() {

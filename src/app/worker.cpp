@@ -70,6 +70,11 @@ void Worker::drain(net::Drain reason, std::function<void()> on_drained) {
   drained_.emplace(loop_, [this] { return is_drained(); }, std::move(on_drained));
 }
 
+void Worker::stop_admitting(const std::function<void()>& done) {
+  proxy_.stop_admitting();
+  done();
+}
+
 void Worker::cut_off(std::function<void()> on_settled) {
   proxy_.abandon_requests();
   drained_.emplace(loop_, [this] { return proxy_.is_idle(); }, std::move(on_settled));

@@ -53,6 +53,7 @@ class Worker {
   void close_spare_connections() { proxy_.close_spare_connections(); }
   // Calls back once everything under way has been answered. A later call replaces this one.
   void drain(net::Drain reason, std::function<void()> on_drained);
+  void stop_admitting(const std::function<void()>& done);
   // Ends the requests under way, and calls back once the store has been told of that.
   void cut_off(std::function<void()> on_settled);
 

@@ -22,8 +22,10 @@ constexpr unsigned most_rounds = 10;
 // Of a limit's counters, in one turn of the loop.
 constexpr std::size_t most_parts_at_once = 4096;
 
-// Waiters go first, in the order they came, whichever worker had them.
+// Requests that have ended free their slots first. Then come the waiters, in the order they came,
+// whichever worker had them, and last the news that some of those have left.
 std::int64_t order_of(const Message& message) {
+  if (message.at("type") == "settle_moved") return std::numeric_limits<std::int64_t>::min();
   const boost::json::value* const arrival = message.if_contains("arrival");
   return arrival != nullptr ? arrival->as_int64() : std::numeric_limits<std::int64_t>::max();
 }
@@ -122,30 +124,35 @@ void Successor::catch_up() {
 
 // Switching
 
+// Returns a function for any thread, which runs `step` here unless the upgrade has failed.
+template <class... Arguments>
+auto Successor::posting(void (Successor::*step)(Arguments...)) {
+  return [mailbox = loop().mailbox(), weak = std::weak_ptr(self_), step](Arguments... arguments) {
+    mailbox([weak, step, ... arguments = std::move(arguments)] {
+      if (const auto self = weak.lock()) ((*self)->*step)(arguments...);
+    });
+  };
+}
+
 void Successor::switch_stores() {
   stage_ = Stage::switching;
   deadline_.set(switch_timeout);
-  const auto post = [mailbox = loop().mailbox(), weak = std::weak_ptr(self_)](auto work) {
-    mailbox([weak, work = std::move(work)] {
-      if (const auto self = weak.lock()) work(**self);
-    });
-  };
-  const auto send = [post](Message message) {
-    post([message = std::move(message)](Successor& self) { self.forward(message); });
-  };
-  stores_.hand_over({catalog_, send},
-                    [post] { post([](Successor& self) { self.finish_switching(); }); });
+  stores_.hand_over({catalog_, posting(&Successor::forward)},
+                    posting(&Successor::send_last_changes));
 }
 
 void Successor::forward(Message message) {
   stage_ == Stage::switching ? held_back_.push_back(std::move(message)) : channel_.send(message);
 }
 
-void Successor::finish_switching() {
-  stage_ = Stage::switched;
+void Successor::send_last_changes() {
   send_changes();
   set_exporting(false);
-  stores_.note_exported();
+  stores_.note_exported(posting(&Successor::finish_switching));
+}
+
+void Successor::finish_switching() {
+  stage_ = Stage::switched;
   channel_.send({{"type", "serve"}});
   std::ranges::stable_sort(held_back_, {}, order_of);
   for (const Message& message : std::exchange(held_back_, {})) channel_.send(message);

@@ -63,7 +63,10 @@ class Successor final : public net::Resident, Channel::Owner {
   void send_records(std::size_t limit, const std::vector<limit::Records>& all);
   void send_changes();
   void catch_up();
+  template <class... Arguments>
+  auto posting(void (Successor::*step)(Arguments...));
   void switch_stores();
+  void send_last_changes();
   void finish_switching();
   void forward(Message message);
   void set_exporting(bool is_exporting) const;
@@ -84,7 +87,7 @@ class Successor final : public net::Resident, Channel::Owner {
   net::Task copy_some_ = net::Task::of<&Successor::copy_some>(this);
   unsigned rounds_ = 0;
   SteadyTime round_began_;
-  // What the stores have asked while the last changes were still to be sent.
+  // What the stores have asked before the new process was told to serve.
   std::vector<Message> held_back_;
   std::function<void()> on_closed_;
 };

@@ -5,13 +5,20 @@
 namespace penstock::handover {
 namespace {
 
+using namespace std::chrono_literals;
+
+// Requests wait meanwhile, so a store that is slow or never idle is not waited for longer.
+constexpr Duration longest_wait_for_refunds = 250ms;
+
 // A client's next request, to this process, can overtake the old one's word that its last has
-// ended.
+// ended. The shared store allows for that itself, and serves its waiters only one at a time.
 void allow_for_late_release(limit::Petition& petition) {
-  constexpr Duration longest_delay = std::chrono::milliseconds(50);
+  constexpr Duration longest_delay = 50ms;
   if (petition.purpose != limit::Purpose::charge) return;
   for (limit::Claim& claim : petition.claims) {
-    if (claim.is_concurrency()) claim.max_wait = std::max(claim.max_wait, longest_delay);
+    if (claim.is_concurrency() && claim.keeper == limit::Keeper::node) {
+      claim.max_wait = std::max(claim.max_wait, longest_delay);
+    }
   }
 }
 
@@ -61,6 +68,16 @@ void SwitchableStore::apply_postponed() {
   postponed_.reset();
 }
 
+// The shared store may have charged a question that was withdrawn at the switch. Until that is
+// given back, the request would count twice when the new process asks again.
+void SwitchableStore::await_refunds(std::function<void()> then) {
+  const SteadyTime deadline = loop_.now().steady + longest_wait_for_refunds;
+  const auto is_over = [this, deadline] {
+    return own_->is_idle() || loop_.now().steady >= deadline;
+  };
+  refunds_.emplace(loop_, is_over, std::move(then), 1ms);
+}
+
 // After an upgrade nothing waits for this process, so it can wait for a store that is down.
 bool SwitchableStore::is_idle() const {
   return own_->is_idle() && !postponed_ && !(remote_ && own_->has_untold_charges());
@@ -83,18 +100,28 @@ void SwitchableStore::switch_to(const std::optional<Uplink>& uplink) {
   postponed_.emplace();
 }
 
+std::function<void()> StoreSwitch::after_every_store(const std::function<void()>& then) const {
+  return [left = std::make_shared<std::atomic<std::size_t>>(stores_.size()), then] {
+    if (--*left == 0) then();
+  };
+}
+
 void StoreSwitch::hand_over(const Uplink& uplink, const std::function<void()>& then) const {
-  const auto left = std::make_shared<std::atomic<std::size_t>>(stores_.size());
+  const auto done = after_every_store(then);
   for (SwitchableStore* store : stores_) {
     store->loop_.post([store, uplink] { store->switch_to(uplink); });
-    store->loop_.post([left, then] {
-      if (--*left == 0) then();
-    });
+    store->loop_.post(done);
   }
 }
 
-void StoreSwitch::note_exported() const {
-  for (SwitchableStore* store : stores_) store->loop_.post([store] { store->apply_postponed(); });
+void StoreSwitch::note_exported(const std::function<void()>& then) const {
+  const auto done = after_every_store(then);
+  for (SwitchableStore* store : stores_) {
+    store->loop_.post([store, done] {
+      store->apply_postponed();
+      store->await_refunds(done);
+    });
+  }
 }
 
 void StoreSwitch::take_back() const {

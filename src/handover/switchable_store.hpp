@@ -7,7 +7,7 @@
 
 #include "handover/remote_store.hpp"
 #include "limit/local_store.hpp"
-#include "net/loop.hpp"
+#include "net/poller.hpp"
 
 namespace penstock::handover {
 
@@ -51,6 +51,7 @@ class SwitchableStore final : public limit::Store {
   void settle_here_and_there(limit::Store& here, limit::Claim& claim, limit::Units cost,
                              Instant now);
   void apply_postponed();
+  void await_refunds(std::function<void()> then);
   limit::Store& current() { return remote_ ? *remote_ : *own_; }
   void switch_to(const std::optional<Uplink>& uplink);
 
@@ -64,6 +65,7 @@ class SwitchableStore final : public limit::Store {
   // settlement, and would apply it twice if it were among those changes too.
   std::optional<std::vector<Settlement>> postponed_;
   Pending pending_;
+  std::optional<net::Poller> refunds_;
 };
 
 // Switches all of a process's stores. For the main thread.
@@ -72,8 +74,9 @@ class StoreSwitch {
   // Returns at once. `then` is called on another thread, when no store decides here any more and
   // all that was pending has been asked again through the uplink.
   void hand_over(const Uplink& uplink, const std::function<void()>& then) const;
-  // After that, once the last changes have been sent.
-  void note_exported() const;
+  // After that, once the last changes have been sent. `then` is called in the same way, when the
+  // shared store has heard of all that was given back or settled up to the switch.
+  void note_exported(const std::function<void()>& then) const;
   void take_back() const;
   void pass_on(const Message& answer) const;
 
@@ -82,6 +85,9 @@ class StoreSwitch {
 
  private:
   friend SwitchableStore;
+  // Returns a function for each store to call once. The last call runs `then`.
+  std::function<void()> after_every_store(const std::function<void()>& then) const;
+
   std::vector<SwitchableStore*> stores_;
 };
 

@@ -2,24 +2,31 @@
 
 #include <functional>
 
-#include "net/loop.hpp"
+#include "net/events.hpp"
 
 namespace penstock::net {
 
-// Looks at a condition now and at each tick, and calls back once when it holds.
+// Looks at a condition now and after each interval, and calls back once when it holds.
 class Poller {
  public:
-  Poller(Loop& loop, std::function<bool()> condition, std::function<void()> then)
-      : condition_(std::move(condition)), then_(std::move(then)), next_(loop, [this] { look(); }) {
+  Poller(Loop& loop, std::function<bool()> condition, std::function<void()> then,
+         Duration interval = Loop::tick)
+      : loop_(loop),
+        condition_(std::move(condition)),
+        then_(std::move(then)),
+        interval_(interval),
+        next_(loop, [this] { look(); }) {
     look();
   }
 
  private:
-  void look() { condition_() ? then_() : next_.set(Duration::zero()); }
+  void look() { condition_() ? then_() : next_.set(loop_.now().steady + interval_); }
 
+  Loop& loop_;
   std::function<bool()> condition_;
   std::function<void()> then_;
-  Deadline next_;
+  Duration interval_;
+  Timer next_;
 };
 
 }  // namespace penstock::net

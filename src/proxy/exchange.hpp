@@ -20,6 +20,7 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
   void begin(http::ClientStream& client, http::RequestHead& head);
   // A limit that holds the request may have room for it now.
   void wake();
+  bool is_held() const { return phase_ == Phase::held; }
   bool is_cancelled() const { return phase_ == Phase::cancelled; }
   const Setup& setup() const { return *setup_; }
   // Moves to the excerpt, or starts again under the new config if it is not decided yet. Returns

@@ -31,9 +31,18 @@ Proxy::~Proxy() {
 
 void Proxy::stop_keeping_slots() {
   is_stopping_ = true;
+  finish_requests(&Exchange::is_cancelled);
+}
+
+void Proxy::stop_admitting() {
+  is_admitting_ = false;
+  finish_requests(&Exchange::is_held);
+}
+
+void Proxy::finish_requests(bool (Exchange::*test)() const) {
   for (auto next = active_.begin(); next != active_.end();) {
     Exchange& exchange = *next++;
-    if (exchange.is_cancelled()) exchange.finish();
+    if ((exchange.*test)()) exchange.finish();
   }
 }
 
@@ -85,6 +94,7 @@ void Proxy::leave_old_configs() {
 }
 
 void Proxy::on_request(http::ClientStream& stream, http::RequestHead& head) {
+  if (!is_admitting_) return on_bad_request(stream, 503, "the gateway is stopping");
   if (has_passed_through(head, pseudonym_)) {
     loop_complaints_.warn(loop_.now().steady, "508: an upstream leads back to this gateway");
     return on_bad_request(stream, 508, "the request has passed through this gateway already");

@@ -55,6 +55,8 @@ class Proxy final : public http::RequestHandler, policy::Waker {
   bool is_idle() const { return active_.empty() && gate_.is_idle(); }
   // The gateway is stopping, so no slot is worth keeping for a caller that has left.
   void stop_keeping_slots();
+  // Ends the requests that wait for a decision, and answers new ones with 503.
+  void stop_admitting();
   void abandon_requests();
   void close_spare_connections() { commons_.close_spare_connections(); }
   void free_spare_exchanges();
@@ -63,6 +65,7 @@ class Proxy final : public http::RequestHandler, policy::Waker {
   friend Exchange;
 
   void wake(std::uint64_t ticket) override;
+  void finish_requests(bool (Exchange::*test)() const);
   void recycle(Exchange& exchange);
   void leave_old_configs();
   bool is_replaced(const Setup& setup) const { return &setup != setup_ && !setup.is_excerpt; }
@@ -90,6 +93,7 @@ class Proxy final : public http::RequestHandler, policy::Waker {
   List<Exchange, Exchange> spare_;
   std::size_t spare_count_ = 0;
   bool is_stopping_ = false;
+  bool is_admitting_ = true;
   // When a large body was last found room for.
   SteadyTime room_found_at_;
   std::uint64_t last_ticket_ = 0;

@@ -10,6 +10,13 @@ import pytest
 from harness import Closed, Wire, wait_until
 from harness.admin import Admin
 from harness.peers import accepts
+from harness.waiting import frozen
+
+
+def signal_twice(gateway):
+    """With two different signals, since the kernel makes one of two that are the same."""
+    gateway.process.send_signal(signal.SIGTERM)
+    gateway.process.send_signal(signal.SIGINT)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT], ids=lambda stop: stop.name)
@@ -82,12 +89,54 @@ def test_what_the_requests_that_are_cut_off_cost_is_kept(
     near.read_exactly(13)
     for _ in range(upgrades):
         gateway.upgrade()
-    # Two different signals, since the kernel makes one of two that are the same.
-    for number in (signal.SIGTERM, signal.SIGINT)[:signals]:
-        gateway.process.send_signal(number)
+    signal_twice(gateway) if signals == 2 else gateway.process.send_signal(signal.SIGTERM)
     gateway.wait_for_exit()
     gateway.save(routes, timeouts=None)
     assert Admin(gateway.start()).usage("/")["used"] == 700
+
+
+def test_no_request_is_forwarded_after_the_cut_off(start, redis, upstream):
+    routes = [{"path": "/", "limit": {"concurrency": 9}}, {"path": "/free"}]
+    gateway = start(routes=routes, store={"url": redis.url, "timeout": "20s"})
+    upstream.manual()
+    late = gateway.wire()
+    late.send("GET /free HTTP/1.1\r\n")
+    near, _ = gateway.connect().start(), upstream.next()
+    # The gateway then has a slot to give back, and stays for a second.
+    with redis.frozen():
+        signal_twice(gateway)
+        with pytest.raises(Closed):
+            near.read_head()
+        late.send("Host: a\r\n\r\n")
+        assert late.read_to_close()[:12] in (b"HTTP/1.1 503", b"")
+        gateway.wait_for_exit()
+    assert len(upstream.connections) == 1
+
+
+def test_waiters_are_not_charged_for_the_slots_that_the_cut_off_frees(start, upstream):
+    limits = [{"name": "slots", "concurrency": 8, "max_wait": "1h"}]
+    limits += [{"name": "quota", "rate": "99/month"}]
+    gateway = start(routes=[{"path": "/", "limits": limits}], workers=8, admin="127.0.0.1:0")
+    upstream.manual()
+    for _ in range(8):
+        gateway.connect().start(), upstream.next()
+    for _ in range(40):
+        gateway.connect().start()
+    wait_until(lambda: Admin(gateway).metrics()["penstock_connections"] == 48)
+    signal_twice(gateway)
+    gateway.wait_for_exit()
+    assert Admin(gateway.start()).usage("quota")["used"] == 8
+
+
+def test_a_second_signal_does_not_skip_an_old_process_s_last_save(start):
+    gateway = start(routes=[{"path": "/", "limit": {"rate": "9/month"}}], admin="127.0.0.1:0")
+    # It has usually not closed the state file by now.
+    with frozen(gateway.upgrade()):
+        assert gateway.statuses(3) == [200] * 3
+        signal_twice(gateway)
+        wait_until(lambda: "close the state file" in gateway.log or gateway.process.poll() == 0)
+    gateway.wait_for_exit()
+    assert Admin(gateway.start()).usage("/")["used"] == 3
 
 
 def test_the_port_is_free_at_once_for_the_next_start(start, unused_port):

@@ -6,6 +6,50 @@ namespace penstock::handover {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+// Admits everything, and has yet to deliver something for as long as the test says.
+struct SlowStore final : limit::Store {
+  limit::Verdict decide(limit::Petition& /*petition*/, Instant /*now*/) override {
+    return limit::Verdict::admitted;
+  }
+  void withdraw(limit::Petition& /*petition*/) override {}
+  void settle(limit::Claim& /*claim*/, limit::Units /*cost*/, Instant /*now*/) override {}
+  bool is_idle() const override { return ++looks >= idle_from_look; }
+
+  mutable int looks = 0;
+  int idle_from_look = 0;
+};
+
+}  // namespace
+
+TEST_CASE("the switch waits for the shared store to take its refunds, but not for ever") {
+  net::Loop loop;
+  StoreSwitch stores;
+  auto own = std::make_unique<SlowStore>();
+  SlowStore& slow = *own;
+  slow.idle_from_look = GENERATE(2, std::numeric_limits<int>::max());
+  const SwitchableStore store(stores, loop, std::move(own));
+
+  std::optional<int> looks;
+  stores.note_exported([&] { looks = slow.looks; });
+  loop.run_until([&] { return looks.has_value(); });
+  CHECK(looks >= 2);
+  CHECK(looks <= slow.idle_from_look);
+}
+
+TEST_CASE("after an upgrade a request may wait for a slot of the node's, but not of the store's") {
+  net::Loop loop;
+  StoreSwitch stores;
+  SwitchableStore store(stores, loop, std::make_unique<SlowStore>());
+  stores.has_predecessor = true;
+  const limit::Rule slots{.shape = {.algorithm = limit::Algorithm::concurrency}};
+  limit::Petition petition{{{.rule = slots}, {.rule = slots, .keeper = limit::Keeper::store}}};
+  store.decide(petition, loop.now());
+  CHECK(petition.claims[0].max_wait > 0s);
+  CHECK(petition.claims[1].max_wait == 0s);
+}
+
 TEST_CASE(
     "a settlement during the switch reaches the new process once, and is kept if that fails") {
   net::Loop loop;
@@ -30,7 +74,7 @@ TEST_CASE(
   REQUIRE(sent.size() == 1);
   CHECK(sent[0].at("cost") == 50);
 
-  GENERATE(false, true) ? stores.take_back() : stores.note_exported();
+  GENERATE(false, true) ? stores.take_back() : stores.note_exported([] {});
   loop.run_until([&] { return store.is_idle(); });
   limit::LocalStore().read(reading, loop.now());
   CHECK(reading.standing.used == 50);
