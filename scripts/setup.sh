@@ -18,16 +18,17 @@ test_packages=(
 )
 bench_packages=(
   catch2 python3 openssl=openssl wrk=wrk nghttp2-client=h2load nghttp2-server=nghttpd
-  redis-tools=redis-check-rdb libluajit2-5.1-2
+  redis-tools=redis-check-rdb
 )
 deb_packages=(dpkg-dev file)
 lint_packages=(catch2 clang-format-22 clang-tidy-22 shellcheck=shellcheck mypy black python3-pytest)
 fuzz_packages=(catch2 clang-22 libclang-rt-22-dev llvm-22)
 # Installing these would start a service, so they are only unpacked, under build/peers.
 server_packages=(nginx haproxy)
-# And these would install nginx.
+# And these would install nginx. Its Lua is made for OpenResty's LuaJIT, which would replace wrk's.
 nginx_lua_packages=(
   libnginx-mod-http-lua libnginx-mod-http-ndk lua-resty-core lua-resty-lrucache lua-nginx-redis
+  libluajit2-5.1-2
 )
 
 # Debian 12's default Boost is too old.
@@ -96,9 +97,7 @@ unpack() {
 }
 
 unpack_nginx_lua() {
-  if ! have apt-get || [[ -e $root/build/peers/usr/lib/nginx/modules/ndk_http_module.so ]]; then
-    return
-  fi
+  if ! have apt-get || [[ -d $root/build/peers/usr/share/doc/libluajit2-5.1-2 ]]; then return; fi
   update_package_lists
   unpack "${nginx_lua_packages[@]}"
 }

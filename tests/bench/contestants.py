@@ -178,7 +178,10 @@ def nginx(row: Row, site: Site) -> Command | None:
             }}
         }}
     """
-    return ["nginx", "-e", "stderr", "-p", site.folder, "-c", site.write("nginx.conf", config)]
+    luajit = next(site.build.resolve().glob("peers/usr/lib/*/libluajit-5.1.so.2"), None)
+    environment = ["env", f"LD_LIBRARY_PATH={luajit.parent}"] if luajit and row.redis else []
+    file = site.write("nginx.conf", config)
+    return [*environment, "nginx", "-e", "stderr", "-p", site.folder, "-c", file]
 
 
 def haproxy(row: Row, site: Site) -> Command | None:
