@@ -153,11 +153,12 @@ def test_a_head_that_is_still_arriving_has_its_usual_time(start):
 
 
 def test_a_waiter_that_leaves_the_old_process_leaves_the_new_one_s_queue(serve, upstream):
-    gateway = serve(STREAMS)
+    gateway = serve(STREAMS, log={"access": "stdout"})
     near, far = open_stream(gateway, upstream)
-    gone, half_closed = gateway.connect().start(), gateway.connect().start()
+    gone, half_closed = (gateway.connect().start("GET", path) for path in ("/gone", "/half"))
     gateway.upgrade()
     gone.abort()
+    wait_until(lambda: "/gone" in gateway.output, "the hang-up to be seen")
     half_closed.connection.half_close()
     assert half_closed.connection.read_to_close()[:12] in (b"HTTP/1.1 429", b"")
     upstream.handler = upstream.record
