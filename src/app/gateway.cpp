@@ -5,6 +5,7 @@
 
 #include "app/machine.hpp"
 #include "app/service_manager.hpp"
+#include "base/countdown.hpp"
 #include "base/log.hpp"
 #include "limit/local_store.hpp"
 #include "proxy/forwarding.hpp"
@@ -233,10 +234,8 @@ void Gateway::free_old_snapshots() {
 }
 
 void Gateway::on_every_worker(const WorkerStep& step, std::function<void()> then) {
-  const auto left = std::make_shared<std::atomic<std::size_t>>(workers_.size());
-  const auto done = [this, left, then = std::move(then)] {
-    if (--*left == 0) loop_.post(then);
-  };
+  const auto done =
+      countdown(workers_.size(), [this, then = std::move(then)] { loop_.post(then); });
   for (const auto& worker : workers_) {
     worker->loop().post([&worker, step, done] { step(*worker, done); });
   }

@@ -1,5 +1,6 @@
 #include "handover/switchable_store.hpp"
 
+#include "base/countdown.hpp"
 #include "handover/numbers.hpp"
 
 namespace penstock::handover {
@@ -100,14 +101,8 @@ void SwitchableStore::switch_to(const std::optional<Uplink>& uplink) {
   postponed_.emplace();
 }
 
-std::function<void()> StoreSwitch::after_every_store(const std::function<void()>& then) const {
-  return [left = std::make_shared<std::atomic<std::size_t>>(stores_.size()), then] {
-    if (--*left == 0) then();
-  };
-}
-
 void StoreSwitch::hand_over(const Uplink& uplink, const std::function<void()>& then) const {
-  const auto done = after_every_store(then);
+  const auto done = countdown(stores_.size(), then);
   for (SwitchableStore* store : stores_) {
     store->loop_.post([store, uplink] { store->switch_to(uplink); });
     store->loop_.post(done);
@@ -115,7 +110,7 @@ void StoreSwitch::hand_over(const Uplink& uplink, const std::function<void()>& t
 }
 
 void StoreSwitch::note_exported(const std::function<void()>& then) const {
-  const auto done = after_every_store(then);
+  const auto done = countdown(stores_.size(), then);
   for (SwitchableStore* store : stores_) {
     store->loop_.post([store, done] {
       store->apply_postponed();

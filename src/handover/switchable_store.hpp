@@ -85,9 +85,6 @@ class StoreSwitch {
 
  private:
   friend SwitchableStore;
-  // Returns a function for each store to call once. The last call runs `then`.
-  std::function<void()> after_every_store(const std::function<void()>& then) const;
-
   std::vector<SwitchableStore*> stores_;
 };
 
