@@ -1,6 +1,7 @@
 #include "admin/counter_api.hpp"
 
 #include <boost/json/value.hpp>
+#include <format>
 #include <numeric>
 
 #include "admin/lookup.hpp"
@@ -25,7 +26,7 @@ constexpr std::size_t most_limits_detailed = 500;
 
 std::string only_parameter(const Visit& visit, std::string_view name) {
   const std::vector<std::string> values = visit.parameters(name);
-  if (values.size() > 1) throw Rebuff(400, fmt::format("\"{}\" is given twice.", name));
+  if (values.size() > 1) throw Rebuff(400, std::format("\"{}\" is given twice.", name));
   return values.empty() ? "" : values.front();
 }
 
@@ -159,7 +160,7 @@ std::size_t limits_to_detail(const Visit& visit) {
   const std::string top = only_parameter(visit, "top");
   const auto count = top.empty() ? usual_limits_detailed : parse_number<std::size_t>(top);
   if (count && *count <= most_limits_detailed) return *count;
-  throw Rebuff(400, fmt::format("\"top\" is a number from 0 to {}.", most_limits_detailed));
+  throw Rebuff(400, std::format("\"top\" is a number from 0 to {}.", most_limits_detailed));
 }
 
 }  // namespace

@@ -1,10 +1,10 @@
 #include "admin/lookup.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+#include <format>
 
 #include "admin/key_words.hpp"
 #include "admin/visit.hpp"
+#include "base/text.hpp"
 #include "limit/counters.hpp"
 #include "policy/describe.hpp"
 
@@ -24,7 +24,7 @@ std::string describe_keys_taken(const policy::Limit& limit) {
                                  ? "so it needs one as its key, or a handle"
                                  : "so it needs a key for each of those, in order, or a handle";
   const bool can_be_missing = std::ranges::any_of(limit.per, &policy::Source::can_be_absent);
-  return fmt::format("The limit {} is {}, {}.{}", limit.quoted_name, describe_counters(limit),
+  return std::format("The limit {} is {}, {}.{}", limit.quoted_name, describe_counters(limit),
                      advice,
                      can_be_missing && limit.falls_back_on_address()
                          ? " A caller who sent none goes by IP address."
@@ -41,10 +41,10 @@ const policy::Limit& find_limit(const policy::Snapshot& snapshot, std::string_vi
   }
   if (known.size() <= snapshot.limits.size()) known.emplace_back("...");
   throw Rebuff(name.empty() ? 400 : 404,
-               fmt::format("{} The limits are: {}.",
+               std::format("{} The limits are: {}.",
                            name.empty() ? "Name a limit, with ?limit=NAME."
-                                        : fmt::format("No limit is called \"{}\".", name),
-                           fmt::join(known, ", ")));
+                                        : std::format("No limit is called \"{}\".", name),
+                           join(known, ", ")));
 }
 
 Lookup::Lookup(const telemetry::Metrics& metrics, const policy::Limit& limit, SteadyTime now)
@@ -75,7 +75,7 @@ Counter Lookup::counter_with(Handle handle) const {
   if (const Sighting* const sighting = sighting_of(handle)) return counter_of(*sighting);
   const auto key = limit_.counters->find_key(handle.bits, Handle::mask);
   if (!key) {
-    throw Rebuff(404, fmt::format("The limit {} has no counter {}. It has expired, or the handle "
+    throw Rebuff(404, std::format("The limit {} has no counter {}. It has expired, or the handle "
                                   "comes from another node or from before a restart.",
                                   limit_.quoted_name, handle.text()));
   }

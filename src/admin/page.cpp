@@ -1,6 +1,6 @@
 #include "admin/page.hpp"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "admin/page_text.hpp"
 #include "base/digest.hpp"
@@ -15,7 +15,7 @@ std::string_view between(std::string_view opening, std::string_view closing) {
 
 // The browser runs the page's own script and nothing else, whatever a name or a key may spell.
 std::string security_policy() {
-  return fmt::format(
+  return std::format(
       "default-src 'none'; script-src 'sha256-{}'; style-src 'sha256-{}'; img-src data:; "
       "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
       sha256_base64(between(R"(<script type="module">)", "</script>")),

@@ -1,9 +1,9 @@
 #include "admin/prometheus.hpp"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include <ctime>
+#include <format>
 #include <fstream>
 #include <set>
 
@@ -33,13 +33,13 @@ class Exposition {
   void begin(std::string_view name, std::string_view help, std::string_view type = {}) {
     if (type.empty()) type = name.ends_with("_total") ? "counter" : "gauge";
     name_ = name;
-    text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type);
+    text_ += std::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type);
   }
 
   void add(std::string_view labels, auto value, std::string_view suffix = {}) {
     text_.append(name_).append(suffix);
     if (!labels.empty()) text_.append("{").append(labels).append("}");
-    text_.append(" ").append(fmt::to_string(value)).append("\n");
+    text_.append(" ").append(std::format("{}", value)).append("\n");
   }
 
   void add_single(std::string_view name, std::string_view help, auto value) {
@@ -76,7 +76,7 @@ void add_requests(Exposition& out, const telemetry::Metrics& metrics,
       const auto fate = static_cast<Fate>(index);
       const std::uint64_t count = metrics.requests(route, fate);
       if (count == 0 && (route == nullptr || fate > Fate::limited)) continue;
-      out.add(fmt::format(R"({},outcome="{}")", labels, telemetry::fate_names[index]), count);
+      out.add(std::format(R"({},outcome="{}")", labels, telemetry::fate_names[index]), count);
     }
   }
   out.begin("penstock_responses_total", "Responses, the gateway's own included, by status class.");
@@ -84,7 +84,7 @@ void add_requests(Exposition& out, const telemetry::Metrics& metrics,
     for (std::size_t index = 0; index < 5; ++index) {
       const std::uint64_t count = metrics.of(route).total(
           [&](const RouteCounts& counts) -> const Count& { return counts.status_classes[index]; });
-      if (count > 0) out.add(fmt::format(R"({},class="{}xx")", labels, index + 1), count);
+      if (count > 0) out.add(std::format(R"({},class="{}xx")", labels, index + 1), count);
     }
   }
 }
@@ -94,7 +94,7 @@ void add_histograms(Exposition& out, const telemetry::Metrics& metrics,
   std::vector<std::string> bounds;
   bounds.reserve(Histogram::bounds.size() + 1);
   for (const auto bound : Histogram::bounds) {
-    bounds.push_back(fmt::format(R"(,le="{}")", static_cast<double>(bound) / 1e6));
+    bounds.push_back(std::format(R"(,le="{}")", static_cast<double>(bound) / 1e6));
   }
   bounds.emplace_back(R"(,le="+Inf")");
 

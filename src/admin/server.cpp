@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <boost/json/value.hpp>
+#include <format>
 
 #include "admin/counter_api.hpp"
 #include "admin/guard.hpp"
@@ -22,7 +23,7 @@ constexpr std::string_view plain_text = "text/plain; charset=utf-8";
 void expect_method(Visit& visit, const http::RequestHead& head, std::string_view allowed) {
   if (http::list_contains(allowed, head.method)) return;
   visit.add_field("Allow", allowed);
-  throw Rebuff(405, fmt::format("{} takes {}.", head.path(), allowed));
+  throw Rebuff(405, std::format("{} takes {}.", head.path(), allowed));
 }
 
 }  // namespace
@@ -122,7 +123,7 @@ void Server::serve_reload(Visit& visit) {
     if (!errors.empty()) result["detail"] = "The config has errors; the previous one still serves.";
     visit.answer(errors.empty() ? 200 : 422, result);
   };
-  reload_([post = loop_.mailbox(), answer] { post(answer); });
+  reload_([post = loop_.weak_poster(), answer] { post(answer); });
 }
 
 }  // namespace penstock::admin

@@ -17,7 +17,7 @@ struct AllValues final : policy::ValueSink {
 }  // namespace
 
 Visit::Visit(net::Loop& loop, http::ClientStream& stream, std::string_view query)
-    : Resident(loop), stream_(&stream), query_(query) {
+    : LoopOwned(loop), stream_(&stream), query_(query) {
   stream.listen(*this);
 }
 
@@ -48,7 +48,7 @@ void Visit::rebuff(unsigned status, std::string_view detail) {
 }
 
 void Visit::send() {
-  retire();
+  destroy_later();
   if (stream_ == nullptr) return;
   http::DateText date;
   add_field("Date", date.at(loop().now().wall));

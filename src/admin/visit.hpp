@@ -17,7 +17,7 @@ struct Rebuff : std::runtime_error {
 };
 
 // One request to the admin API. It lasts until it is answered, even if the client leaves first.
-class Visit final : public net::Resident, http::Listener {
+class Visit final : public net::LoopOwned, http::StreamListener {
  public:
   Visit(net::Loop& loop, http::ClientStream& stream, std::string_view query);
 

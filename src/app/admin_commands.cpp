@@ -1,9 +1,9 @@
 #include "app/admin_commands.hpp"
 
-#include <fmt/core.h>
-
 #include <boost/json/parse.hpp>
 #include <boost/json/value.hpp>
+#include <format>
+#include <print>
 
 #include "app/check.hpp"
 #include "app/machine.hpp"
@@ -36,34 +36,35 @@ Fetch::Result call(const policy::Admin& admin, std::string_view method, const st
   const policy::Upstream upstream{.name = server.url, .servers = {server}};
   const std::string credentials = "Bearer " + admin.token;
   net::Loop loop;
-  upstream::Commons commons{loop};
+  upstream::PoolContext pool_context{loop};
   std::optional<Fetch::Result> result;
-  Fetch fetch(commons, upstream, server, target, [&](const Fetch::Result& came) { result = came; });
+  Fetch fetch(pool_context, upstream, server, target,
+              [&](const Fetch::Result& came) { result = came; });
   fetch.request().method = method;
   if (!admin.token.empty()) fetch.request().fields.add("Authorization", credentials);
   loop.handle_event([&] { fetch.start(admin_timeout); });
   loop.run_until([&] { return result.has_value(); });
   if (result->status != 0) return *result;
   throw std::runtime_error(
-      fmt::format("cannot reach the admin API at {}: {}", server.url, result->error));
+      std::format("cannot reach the admin API at {}: {}", server.url, result->error));
 }
 
 std::string percent_encoded(std::string_view text) {
   std::string encoded;
-  for (const unsigned char letter : text) encoded += fmt::format("%{:02X}", letter);
+  for (const unsigned char letter : text) encoded += std::format("%{:02X}", letter);
   return encoded;
 }
 
 std::string describe_usage(const boost::json::object& usage) {
   const auto number = [&](std::string_view name) { return usage.at(name).as_int64(); };
   std::string text =
-      fmt::format("{}: {} used", usage.at("name").as_string().c_str(), number("used"));
+      std::format("{}: {} used", usage.at("name").as_string().c_str(), number("used"));
   if (!usage.contains("limit")) {
     text += ", on a plan that this key does not tell";
   } else if (usage.at("limit").is_null()) {
     text += ", unlimited";
   } else {
-    text += fmt::format(" of {}, {} left", number("limit"), number("remaining"));
+    text += std::format(" of {}, {} left", number("limit"), number("remaining"));
   }
   if (usage.contains("overflow")) text += ", shared with other keys since the limit is at max_keys";
   const bool is_banned = usage.at("banned").as_bool();
@@ -87,11 +88,11 @@ int ask_about_counter(const std::string& config_path, const CounterOptions& opti
     throw std::runtime_error("what answers at the admin address is not Penstock");
   }
   if (result.status != 200) {
-    fmt::print(stderr, "{}\n", fields->at("detail").as_string().c_str());
+    std::print(stderr, "{}\n", fields->at("detail").as_string().c_str());
     return result.status == 400 || result.status == 404 ? 2 : 1;
   }
   const char* const action = method == "DELETE" ? "reset " : "";
-  fmt::print("{}", options.json ? result.body : action + describe_usage(*fields) + "\n");
+  std::print("{}", options.json ? result.body : action + describe_usage(*fields) + "\n");
   return 0;
 }
 
@@ -109,7 +110,7 @@ int check_readiness(const std::string& config_path) {
   const auto admin = find_admin(config_path);
   if (!admin) return 2;
   const bool is_ready = call(*admin, "GET", "/readyz").status == 200;
-  fmt::print("{}\n", is_ready ? "ready" : "not ready");
+  std::print("{}\n", is_ready ? "ready" : "not ready");
   return is_ready ? 0 : 1;
 }
 

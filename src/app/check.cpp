@@ -1,10 +1,10 @@
 #include "app/check.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <filesystem>
+#include <format>
+#include <print>
 
+#include "base/text.hpp"
 #include "base/words.hpp"
 #include "config/load.hpp"
 #include "policy/describe.hpp"
@@ -15,24 +15,24 @@ namespace {
 void print_route(const policy::Snapshot& snapshot, const policy::Route& route) {
   const policy::Match& match = route.match;
   const std::string requests =
-      fmt::format("{}{}{}{}{}", match.methods.text(), match.methods.names.empty() ? "" : " ",
+      std::format("{}{}{}{}{}", match.methods.text(), match.methods.names.empty() ? "" : " ",
                   match.host, route.path, match.exact ? " (exact)" : "");
   const bool has_own_name = !requests.contains(route.name);
-  fmt::print("\n{}{} -> {}\n", has_own_name ? route.name + ": " : "", requests,
+  std::print("\n{}{} -> {}\n", has_own_name ? route.name + ": " : "", requests,
              snapshot.settings.upstreams[route.upstream].name);
   if (snapshot.clients.reject_unknown) {
-    fmt::print("  {}\n", route.is_public ? "public" : "needs a known key");
+    std::print("  {}\n", route.is_public ? "public" : "needs a known key");
   }
-  if (route.limits.empty()) fmt::print("  no limit\n");
+  if (route.limits.empty()) std::print("  no limit\n");
   for (const auto& [limit, terms] : route.limits) {
-    fmt::print("  {}{}, {}{}\n", limit->name == route.name ? "" : limit->name + ": ",
+    std::print("  {}{}, {}{}\n", limit->name == route.name ? "" : limit->name + ": ",
                describe_rates(*limit), describe_counters(*limit),
                !snapshot.settings.store  ? ""
                : snapshot.shares(*limit) ? ", across all nodes"
                                          : ", on each node");
     const std::vector<std::string> details = describe_details(*limit, terms);
-    if (!details.empty()) fmt::print("    {}\n", fmt::join(details, "; "));
-    fmt::print("    worst-case burst: {}\n", describe_worst_burst(*limit));
+    if (!details.empty()) std::print("    {}\n", join(details, "; "));
+    std::print("    worst-case burst: {}\n", describe_worst_burst(*limit));
   }
 }
 
@@ -51,14 +51,14 @@ std::vector<std::string> find_unusable_paths(const policy::Snapshot& snapshot,
     if (is_surely(*log, fs::file_type::directory) || is_surely(folder, fs::file_type::not_found) ||
         is_surely(folder, fs::file_type::regular)) {
       errors.push_back(
-          fmt::format("{}: log.access must be a file in a folder that exists, and {} is not",
+          std::format("{}: log.access must be a file in a folder that exists, and {} is not",
                       config_path, *log));
     }
   }
   for (fs::path part = snapshot.state_dir.value_or(""); part.has_relative_path();
        part = part.parent_path()) {
     if (!is_surely(part, fs::file_type::regular)) continue;
-    errors.push_back(fmt::format("{}: state_dir must be a folder, and {} is a file", config_path,
+    errors.push_back(std::format("{}: state_dir must be a folder, and {} is a file", config_path,
                                  part.string()));
   }
   return errors;
@@ -67,7 +67,7 @@ std::vector<std::string> find_unusable_paths(const policy::Snapshot& snapshot,
 }  // namespace
 
 void print_errors(const std::vector<std::string>& errors) {
-  for (const std::string& error : errors) fmt::print(stderr, "{}\n", error);
+  for (const std::string& error : errors) std::print(stderr, "{}\n", error);
 }
 
 std::shared_ptr<policy::Snapshot> load_or_report(const std::string& config_path) {
@@ -83,7 +83,7 @@ int check(const std::string& config_path) {
   print_errors(errors);
   if (!errors.empty()) return 2;
   const std::size_t clients = snapshot->clients.all().size();
-  fmt::print("{} is valid: {}, {}{}\n", config_path, counted(snapshot->routes.size(), "route"),
+  std::print("{} is valid: {}, {}{}\n", config_path, counted(snapshot->routes.size(), "route"),
              counted(snapshot->limits.size(), "limit"),
              clients == 0 ? "" : ", " + counted(clients, "client"));
   for (const policy::Route& route : snapshot->routes) print_route(*snapshot, route);

@@ -1,8 +1,7 @@
 #include "app/demo_hints.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "policy/describe.hpp"
 
@@ -29,7 +28,7 @@ std::string curl_arguments(const policy::Route& route, const policy::Limit* limi
                            std::string_view base_url, std::string_view repetition) {
   std::string options;
   const auto add = [&](std::string_view option, const std::string& value) {
-    options += fmt::format("{} {} ", option, shell_word(value));
+    options += std::format("{} {} ", option, shell_word(value));
   };
   const policy::Match& match = route.match;
   if (!match.methods.contains("GET")) add("-X", match.methods.names.front());
@@ -84,16 +83,16 @@ std::string demo_hints(const policy::Snapshot& snapshot, std::string_view base_u
     }
     if (tightest == nullptr || ++hints > most_hints) continue;
     text +=
-        fmt::format("# {}: {}, {}\ncurl -s -o /dev/null -w '%{{http_code}}\\n' {}\n\n", route.name,
+        std::format("# {}: {}, {}\ncurl -s -o /dev/null -w '%{{http_code}}\\n' {}\n\n", route.name,
                     describe(*tightest, tightest->allowance_for(nullptr, policy::anonymous_plan)),
                     describe_counters(*tightest),
-                    curl_arguments(route, tightest, base_url, fmt::format("n=[1-{}]", fewest)));
+                    curl_arguments(route, tightest, base_url, std::format("n=[1-{}]", fewest)));
   }
   const auto limited = std::ranges::find_if(
       snapshot.routes, [](const policy::Route& route) { return !route.limits.empty(); });
   const policy::Route& shown =
       limited == snapshot.routes.end() ? snapshot.routes.front() : *limited;
-  return text + fmt::format("# One whole response, with its headers\ncurl -i {}\n",
+  return text + std::format("# One whole response, with its headers\ncurl -i {}\n",
                             curl_arguments(shown, nullptr, base_url, ""));
 }
 

@@ -23,10 +23,12 @@ void answer(http::ClientStream& stream, unsigned status, const boost::json::obje
 }
 
 // Counts one request's body, and answers at its end.
-class Echo final : public net::Resident, public http::Listener {
+class Echo final : public net::LoopOwned, public http::StreamListener {
  public:
   Echo(net::Loop& loop, http::ClientStream& stream, const http::RequestHead& head)
-      : Resident(loop), stream_(stream), document_{{"method", head.method}, {"path", head.target}} {
+      : LoopOwned(loop),
+        stream_(stream),
+        document_{{"method", head.method}, {"path", head.target}} {
     boost::json::object& headers = document_["headers"].emplace_object();
     for (const http::Field& field : head.fields) headers[to_lower(field.name)] = field.value;
   }
@@ -44,7 +46,7 @@ class Echo final : public net::Resident, public http::Listener {
 
   void finish() {
     stream_.release();
-    retire();
+    destroy_later();
   }
 
   http::ClientStream& stream_;

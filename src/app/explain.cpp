@@ -1,9 +1,8 @@
 #include "app/explain.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
+#include <format>
+#include <print>
 #include <stdexcept>
 
 #include "app/check.hpp"
@@ -48,19 +47,19 @@ void make_head(const SampleRequest& sample, http::RequestHead& head) {
 }
 
 std::string describe_caller(const policy::Snapshot& snapshot, policy::Caller& caller) {
-  std::string text = fmt::format("address   {}\n", caller.address().to_string());
+  std::string text = std::format("address   {}\n", caller.address().to_string());
   if (snapshot.clients.key.empty()) return text;
   const policy::Caller::Identity& identity = caller.identity();
   const std::string name = identity.client != nullptr ? identity.client->name
                            : identity.is_known()      ? identity.subject + " (from its token)"
                                                       : "none: the request has no known key";
-  return text + fmt::format("client    {}\nplan      {}\n", name, fmt::join(caller.plans(), ", "));
+  return text + std::format("client    {}\nplan      {}\n", name, join(caller.plans(), ", "));
 }
 
 std::string describe_holder(const policy::Charge& charge, const limit::Claim& claim) {
   const char* const note = charge.holder.key_was_missing ? ", since the key is missing" : "";
   switch (charge.holder.kind) {
-    case policy::Holder::Kind::everyone: return fmt::format("the shared one{}", note);
+    case policy::Holder::Kind::everyone: return std::format("the shared one{}", note);
     case policy::Holder::Kind::secret:
       return charge.holder.key_was_missing ? "its own, with a part of the key missing" : "its own";
     default: return charge.holder.label(claim.key) + note;
@@ -73,16 +72,16 @@ std::string describe_charges(const policy::Snapshot& snapshot, const policy::Adm
     const policy::Charge& charge = admission.charges()[index];
     const limit::Claim& claim = admission.claims()[index];
     const policy::Limit& limit = *charge.limit;
-    text += fmt::format("limit     {}: {}, {}\n", limit.name,
+    text += std::format("limit     {}: {}, {}\n", limit.name,
                         describe(limit, {claim.rule.quota, claim.rule.capacity}),
                         describe_counters(limit));
-    text += fmt::format("            counter: {}\n", describe_holder(charge, claim));
+    text += std::format("            counter: {}\n", describe_holder(charge, claim));
     if (&limit == &snapshot.courtesy_limit) continue;
     for (const std::string& clause : describe_details(limit, *charge.terms, claim.rule.calendar)) {
-      text += fmt::format("            {}\n", clause);
+      text += std::format("            {}\n", clause);
     }
     if (charge.route != admission.route()) {
-      text += fmt::format("            from the route {}, as a server might read the path\n",
+      text += std::format("            from the route {}, as a server might read the path\n",
                           charge.route->name);
     }
   }
@@ -97,7 +96,7 @@ std::string describe_passed_over(const policy::Admission& admission, policy::Cal
                                : caller.is_exempt(*admission.route()) ? "the caller is exempt"
                                : !caller.meets(use.terms.when) ? "its \"when\" does not match"
                                                                : "the key is missing";
-    text += fmt::format("skipped   {}: {}\n", use.limit->name, reason);
+    text += std::format("skipped   {}: {}\n", use.limit->name, reason);
   }
   return text;
 }
@@ -106,7 +105,7 @@ std::string describe_result(const policy::Snapshot& snapshot, policy::Admission&
                             http::RequestHead& head) {
   if (admission.outcome() == Outcome::allowed) {
     admission.rewrite(head);
-    return fmt::format("forwarded to {} as {} {}{}, while its limits have room\n",
+    return std::format("forwarded to {} as {} {}{}, while its limits have room\n",
                        snapshot.settings.upstreams[admission.route()->upstream].name, head.method,
                        head.target,
                        admission.withholds_headers() ? " without request_headers" : "");
@@ -115,7 +114,7 @@ std::string describe_result(const policy::Snapshot& snapshot, policy::Admission&
   if (admission.outcome() == Outcome::limited) return "always refused: it can never fit\n";
   http::Reply reply;
   admission.write_reply(reply);
-  return fmt::format("{} {}", reply.head.status, reply.body.empty() ? "\n" : reply.body);
+  return std::format("{} {}", reply.head.status, reply.body.empty() ? "\n" : reply.body);
 }
 
 }  // namespace
@@ -141,7 +140,7 @@ std::string explanation(policy::Snapshot& snapshot, const SampleRequest& sample)
   policy::Caller& caller = selector.caller();
 
   const policy::Route* const route = admission.route();
-  std::string text = fmt::format("route     {}\n", route != nullptr ? route->name : "none");
+  std::string text = std::format("route     {}\n", route != nullptr ? route->name : "none");
   text += describe_caller(snapshot, caller) +
           (admission.outcome() == Outcome::usage ? "" : describe_charges(snapshot, admission));
   if (admission.outcome() == Outcome::allowed) text += describe_passed_over(admission, caller);
@@ -154,10 +153,10 @@ int explain(const std::string& config_path, const SampleRequest& sample) {
   const auto snapshot = load_or_report(config_path);
   if (!snapshot) return 2;
   try {
-    fmt::print("{}", explanation(*snapshot, sample));
+    std::print("{}", explanation(*snapshot, sample));
     return 0;
   } catch (const std::invalid_argument& error) {
-    fmt::print(stderr, "{}\n", error.what());
+    std::print(stderr, "{}\n", error.what());
     return 2;
   }
 }

@@ -1,6 +1,6 @@
 #include "app/front_door.hpp"
 
-#include <fmt/core.h>
+#include <format>
 
 namespace penstock::app {
 namespace {
@@ -117,8 +117,8 @@ void FrontDoor::turn_away(Worker& worker, Newcomer newcomer) {
   if (!has_room_among(refused_)) {
     return drops_.warn(now, "closed a new connection: too many are over max_connections");
   }
-  complaints_.warn(
-      now, fmt::format("503: all {} connections are busy (max_connections)", max_connections_));
+  warnings_.warn(
+      now, std::format("503: all {} connections are busy (max_connections)", max_connections_));
   newcomer.client.ticket = refused_.add();
   worker.turn_away(newcomer.entrance, std::move(newcomer.client));
 }

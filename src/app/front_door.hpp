@@ -70,7 +70,7 @@ class FrontDoor {
   // Where the search for a worker starts, so that equals take turns.
   std::size_t next_ = 0;
   std::atomic<std::uint64_t> refusals_ = 0;
-  log::Throttle complaints_;
+  log::Throttle warnings_;
   log::Throttle drops_;
 };
 

@@ -209,7 +209,7 @@ void Gateway::follow_targets() {
   for (const auto& target : edition_->targets) {
     if (!target->settings.health_check || checked.contains(target.get())) continue;
     for (std::size_t server = 0; server < target->settings.servers.size(); ++server) {
-      health_checks_.emplace_back(commons_, target, server);
+      health_checks_.emplace_back(pool_context_, target, server);
     }
   }
 }

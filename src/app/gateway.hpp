@@ -112,9 +112,9 @@ class Gateway final : handover::Successor::Owner {
   std::vector<std::shared_ptr<const policy::Snapshot>> old_snapshots_;
   net::Deadline tidying_;
 
-  upstream::Commons commons_{loop_};
+  upstream::PoolContext pool_context_{loop_};
   std::list<upstream::HealthCheck> health_checks_;
-  KeyFetchers key_fetchers_{commons_};
+  KeyFetchers key_fetchers_{pool_context_};
 
   std::vector<std::unique_ptr<Worker>> workers_;
   std::optional<FrontDoor> front_door_;

@@ -77,10 +77,11 @@ void Gateway::on_taken_over(pid_t id) {
   stage_ = Stage::replaced;
   notify_replaced_by(id);
   log::info("process {} has taken over; finishing the requests under way", id);
-  bookkeeper_.close_state_file([this, post = loop_.mailbox(), done = hold_end()](bool is_whole) {
-    post([this, is_whole] { successor_->note_state_file_closed(is_whole); });
-    done();
-  });
+  bookkeeper_.close_state_file(
+      [this, post = loop_.weak_poster(), done = hold_end()](bool is_whole) {
+        post([this, is_whole] { successor_->note_state_file_closed(is_whole); });
+        done();
+      });
   if (admin_) admin_->drain(hold_end());
   drain(net::Drain::upgrade);
 }
@@ -137,7 +138,7 @@ void Gateway::on_workers_drained() {
 
 std::function<void()> Gateway::hold_end() {
   ++others_draining_;
-  return [this, post = loop_.mailbox()] {
+  return [this, post = loop_.weak_poster()] {
     post([this] {
       --others_draining_;
       end_if_drained();

@@ -38,10 +38,10 @@ Duration refresh_interval_in(const http::Fields& fields) {
 
 }  // namespace
 
-KeyFetcher::KeyFetcher(upstream::Commons& commons, policy::KeySetUrl url)
-    : commons_(commons),
+KeyFetcher::KeyFetcher(upstream::PoolContext& pool_context, policy::KeySetUrl url)
+    : pool_context_(pool_context),
       url_(std::move(url)),
-      next_check_(commons.loop, [this] { check(); }),
+      next_check_(pool_context.loop, [this] { check(); }),
       refresh_interval_(longest_interval) {
   start_fetch();
 }
@@ -55,7 +55,7 @@ void KeyFetcher::supply(const std::shared_ptr<policy::JwtVerifier>& verifier,
 }
 
 void KeyFetcher::check() {
-  const Duration age = commons_.loop.now().steady - *last_try_;
+  const Duration age = pool_context_.loop.now().steady - *last_try_;
   if (age >= refresh_interval_ ||
       (age >= shortest_interval && (verifier_->take_sign_of_new_keys(url_) || is_failing_))) {
     return start_fetch();
@@ -66,14 +66,14 @@ void KeyFetcher::check() {
 void KeyFetcher::start_fetch() {
   request_.reset();
   urls_asked_.assign({url_});
-  commons_.loop.defer(ask_next_url_);
+  pool_context_.loop.defer(ask_next_url_);
 }
 
 void KeyFetcher::ask_next_url() {
-  const SteadyTime now = commons_.loop.now().steady;
+  const SteadyTime now = pool_context_.loop.now().steady;
   if (urls_asked_.size() == 1) give_up_at_ = now + timeout;
   const auto& [upstream, target] = urls_asked_.back();
-  request_.emplace(commons_, upstream, upstream.servers.front(), target,
+  request_.emplace(pool_context_, upstream, upstream.servers.front(), target,
                    [this](const upstream::Fetch::Result& result) { on_result(result); });
   request_->start(give_up_at_ - now);
 }
@@ -93,7 +93,7 @@ void KeyFetcher::on_redirect() {
       follow_redirect(urls_asked_.back(), request_->reply_fields().find("Location").value_or(""));
   if (!next) return fail(next.error());
   urls_asked_.push_back(*std::move(next));
-  commons_.loop.defer(ask_next_url_);
+  pool_context_.loop.defer(ask_next_url_);
 }
 
 // An empty set counts too: it is how an issuer withdraws its last key.
@@ -121,7 +121,7 @@ void KeyFetcher::fail(std::string_view reason) {
 }
 
 void KeyFetcher::end_fetch() {
-  last_try_ = commons_.loop.now().steady;
+  last_try_ = pool_context_.loop.now().steady;
   next_check_.set(poll_interval);
   if (on_ready_) std::exchange(on_ready_, nullptr)();
 }
@@ -137,7 +137,7 @@ void KeyFetchers::supply(const std::shared_ptr<policy::JwtVerifier>& verifier,
   });
   for (const policy::JwtIssuer& issuer : verifier->issuers) {
     if (issuer.jwks_url && !std::ranges::contains(fetchers_, *issuer.jwks_url, &KeyFetcher::url)) {
-      fetchers_.emplace_back(commons_, *issuer.jwks_url);
+      fetchers_.emplace_back(pool_context_, *issuer.jwks_url);
     }
   }
   if (fetchers_.empty()) return on_ready();

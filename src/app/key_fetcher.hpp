@@ -13,7 +13,7 @@ namespace penstock::app {
 // Keeps the keys at one `jwks_url` up to date. When a fetch fails, the last good keys stay.
 class KeyFetcher {
  public:
-  KeyFetcher(upstream::Commons& commons, policy::KeySetUrl url);
+  KeyFetcher(upstream::PoolContext& pool_context, policy::KeySetUrl url);
 
   const policy::KeySetUrl& url() const { return url_; }
 
@@ -31,7 +31,7 @@ class KeyFetcher {
   void fail(std::string_view reason);
   void end_fetch();
 
-  upstream::Commons& commons_;
+  upstream::PoolContext& pool_context_;
   const policy::KeySetUrl url_;
   net::Deadline next_check_;
   std::shared_ptr<policy::JwtVerifier> verifier_;
@@ -52,13 +52,13 @@ class KeyFetcher {
 // One fetcher for each `jwks_url` of the config. A reload keeps those whose URL stays.
 class KeyFetchers {
  public:
-  explicit KeyFetchers(upstream::Commons& commons) : commons_(commons) {}
+  explicit KeyFetchers(upstream::PoolContext& pool_context) : pool_context_(pool_context) {}
 
   // As for one fetcher; the verifier may be null. A later call replaces one that is still waiting.
   void supply(const std::shared_ptr<policy::JwtVerifier>& verifier, std::function<void()> on_ready);
 
  private:
-  upstream::Commons& commons_;
+  upstream::PoolContext& pool_context_;
   std::list<KeyFetcher> fetchers_;
 };
 

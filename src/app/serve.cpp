@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <optional>
+#include <print>
 
 #include "app/check.hpp"
 #include "app/demo_hints.hpp"
@@ -21,12 +22,12 @@ constexpr std::uint16_t demo_admin_port = 9090;
 
 void print_demo_hints(Gateway& gateway, const policy::Snapshot& snapshot,
                       const ServeOptions& options) {
-  fmt::print("{}", demo_hints(snapshot, gateway.url()));
+  std::print("{}", demo_hints(snapshot, gateway.url()));
   if (const admin::Server* const admin = gateway.admin()) {
-    fmt::print("\nWatch it on the dashboard: {}/\n", own_server(admin->endpoint()).url);
+    std::print("\nWatch it on the dashboard: {}/\n", own_server(admin->endpoint()).url);
   }
   if (options.reload_on_save) {
-    fmt::print("\nEdit {} and save it to change the limits. Ctrl-C stops.\n", options.config_path);
+    std::print("\nEdit {} and save it to change the limits. Ctrl-C stops.\n", options.config_path);
   }
   std::fflush(stdout);
 }

@@ -1,12 +1,12 @@
 #include "app/service_manager.hpp"
 
-#include <fmt/core.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include <cstddef>
 #include <cstdlib>
+#include <format>
 
 #include "base/time.hpp"
 
@@ -32,11 +32,11 @@ void notify(std::string_view state) {
 void notify_ready() { notify("READY=1"); }
 
 void notify_reloading() {
-  notify(fmt::format("RELOADING=1\nMONOTONIC_USEC={}",
+  notify(std::format("RELOADING=1\nMONOTONIC_USEC={}",
                      Instant::now().steady.time_since_epoch() / std::chrono::microseconds(1)));
 }
 
-void notify_replaced_by(pid_t id) { notify(fmt::format("MAINPID={}\nREADY=1", id)); }
+void notify_replaced_by(pid_t id) { notify(std::format("MAINPID={}\nREADY=1", id)); }
 
 void notify_stopping() { notify("STOPPING=1"); }
 

@@ -1,11 +1,12 @@
 #include "app/simulate_command.hpp"
 
-#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstring>
+#include <format>
 #include <fstream>
+#include <print>
 
 #include "app/check.hpp"
 #include "app/machine.hpp"
@@ -39,8 +40,8 @@ class ProgressLine {
   void show(std::uint64_t lines, std::optional<double> share) {
     if (isatty(STDERR_FILENO) == 0) return;
     is_shown_ = true;
-    fmt::print(stderr, "\r\x1b[KRead {}{}", counted(lines, "line"),
-               share ? fmt::format(" ({:.0f}%)", 100 * *share) : "");
+    std::print(stderr, "\r\x1b[KRead {}{}", counted(lines, "line"),
+               share ? std::format(" ({:.0f}%)", 100 * *share) : "");
   }
 
  private:
@@ -52,7 +53,7 @@ void check_may_replace(const std::string& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) return;
   if (path.ends_with(".svg") || std::ifstream(path).peek() == '<') return;
-  throw BadInput(fmt::format("--svg would overwrite {}, which is not a picture", printable(path)));
+  throw BadInput(std::format("--svg would overwrite {}, which is not a picture", printable(path)));
 }
 
 void write_file(const std::string& path, const std::string& content) {
@@ -61,12 +62,12 @@ void write_file(const std::string& path, const std::string& content) {
   file.close();
   if (file) return;
   throw std::runtime_error(
-      fmt::format("cannot write {}: {}", printable(path), std::strerror(errno)));
+      std::format("cannot write {}: {}", printable(path), std::strerror(errno)));
 }
 
 template <class Result>
 void present(const Result& result, const SimulateOptions& options) {
-  fmt::print("{}", options.json ? to_json(result) : to_text(result));
+  std::print("{}", options.json ? to_json(result) : to_text(result));
   if (std::fflush(stdout) != 0) throw std::runtime_error("cannot write the report");
   if (options.svg_path) write_file(*options.svg_path, to_svg(result));
 }
@@ -94,7 +95,7 @@ void run(const std::string& config_path, const SimulateOptions& options) {
   const simulate::Findings findings = replay(config_path, options);
   if (findings.lines == 0) throw BadInput("the log is empty");
   if (findings.totals.requests() == 0) {
-    fmt::print(stderr, "{}\n", skipped_text(findings).substr(1));
+    std::print(stderr, "{}\n", skipped_text(findings).substr(1));
     throw BadInput("no line of the log could be read; `penstock simulate --help` has the formats");
   }
   present(findings, options);
@@ -109,7 +110,7 @@ int run_simulation(const std::string& config_path, const SimulateOptions& option
   } catch (const BadConfig& config) {
     print_errors(config.errors);
   } catch (const BadInput& error) {
-    fmt::print(stderr, "penstock: {}\n", error.what());
+    std::print(stderr, "penstock: {}\n", error.what());
   }
   return 2;
 }

@@ -12,7 +12,7 @@ Worker::Worker(std::size_t number, const Common& common, std::shared_ptr<const E
       unplaced_(common.unplaced),
       log_lines_(loop_, common.access_log),
       proxy_(loop_, common.pseudonym, common.open_store(loop_), common.capacity),
-      reception_{roster_, proxy_,
+      reception_{client_connections_, proxy_,
                  [this](const IpAddress& peer) { return believes_proxy_header_of(peer); }},
       memory_guard_(loop_, common.memory, number, [this] {
         proxy_.free_spare_exchanges();
@@ -33,7 +33,7 @@ void Worker::stop() {
 
 void Worker::adopt(std::shared_ptr<const Edition> edition) {
   const policy::Timeouts& timeouts = edition->snapshot->settings.timeouts;
-  roster_.set_timeouts({timeouts.request_head, timeouts.idle, timeouts.stall});
+  client_connections_.set_timeouts({timeouts.request_head, timeouts.idle, timeouts.stall});
   proxy_.configure(edition->snapshot, edition->targets,
                    std::make_unique<telemetry::Recorder>(*edition->snapshot, edition->metrics,
                                                          number_, log_lines_));
@@ -46,12 +46,12 @@ void Worker::welcome(std::size_t entrance, net::NewClient client) {
 
 // A TLS client is only hung up on: a handshake is too dear to spend on a refusal.
 void Worker::turn_away(std::size_t entrance, net::NewClient client) {
-  if (!edition_->entrances[entrance].tls) proxy::turn_away(roster_, std::move(client));
+  if (!edition_->entrances[entrance].tls) proxy::turn_away(client_connections_, std::move(client));
 }
 
 // A balancer's connections are many callers'.
 net::ConnectionCount::Ticket Worker::evict_busy(const IpAddress& newcomer) {
-  return roster_.evict_from_majority([&](const IpAddress& majority) {
+  return client_connections_.evict_from_majority([&](const IpAddress& majority) {
     return majority.caller_id() != newcomer.caller_id() && !edition_->snapshot->trusts(majority);
   });
 }
@@ -65,7 +65,7 @@ bool Worker::believes_proxy_header_of(const IpAddress& peer) {
 }
 
 void Worker::drain(net::Drain reason, std::function<void()> on_drained) {
-  roster_.drain(reason);
+  client_connections_.drain(reason);
   if (reason == net::Drain::stop) proxy_.stop_keeping_slots();
   drained_.emplace(loop_, [this] { return is_drained(); }, std::move(on_drained));
 }

@@ -39,15 +39,15 @@ class Worker {
 
   net::Loop& loop() { return loop_; }
   // Safe from any thread.
-  net::ConnectionCount& connections() { return roster_.connections(); }
+  net::ConnectionCount& connections() { return client_connections_.connections(); }
 
   // The rest is for the worker's own thread.
 
   void adopt(std::shared_ptr<const Edition> edition);
   void welcome(std::size_t entrance, net::NewClient client);
   void turn_away(std::size_t entrance, net::NewClient client);
-  SteadyTime idle_since() const { return roster_.idle_since(); }
-  net::ConnectionCount::Ticket evict_idle() { return roster_.evict_idle(); }
+  SteadyTime idle_since() const { return client_connections_.idle_since(); }
+  net::ConnectionCount::Ticket evict_idle() { return client_connections_.evict_idle(); }
   // Takes a place for the newcomer from a caller that has most of this worker's connections.
   net::ConnectionCount::Ticket evict_busy(const IpAddress& newcomer);
   void close_spare_connections() { proxy_.close_spare_connections(); }
@@ -64,7 +64,7 @@ class Worker {
   std::size_t number_;
   net::ConnectionCount unplaced_;
   net::Loop loop_;
-  net::Roster roster_{loop_};
+  net::ClientConnections client_connections_{loop_};
   telemetry::LineWriter log_lines_;
   proxy::Proxy proxy_;
   proxy::Reception reception_;

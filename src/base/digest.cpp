@@ -32,7 +32,7 @@ Digest Digester::operator()(std::string_view text) const {
   return std::bit_cast<Digest>(hash);
 }
 
-Digest Digester::veil(const Digest& digest) const {
+Digest Digester::scramble(const Digest& digest) const {
   const auto bytes = std::bit_cast<std::array<char, sizeof(digest.low)>>(digest.low);
   return {digest.high ^ (*this)({bytes.data(), bytes.size()}).high, digest.low};
 }

@@ -31,7 +31,7 @@ class Digester {
   Digest operator()(std::string_view text) const;
   // Makes the high half of an unkeyed digest as unpredictable as a keyed one. Doing it again
   // undoes it.
-  Digest veil(const Digest& digest) const;
+  Digest scramble(const Digest& digest) const;
   const Secret& secret() const { return secret_; }
 
  private:

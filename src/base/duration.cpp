@@ -1,9 +1,8 @@
 #include "base/duration.hpp"
 
-#include <fmt/core.h>
-
 #include <array>
 #include <cmath>
+#include <format>
 
 #include "base/text.hpp"
 
@@ -68,12 +67,12 @@ std::optional<Duration> parse_duration(std::string_view text) {
 
 std::string short_text(Duration duration) {
   const Unit& unit = unit_for(duration);
-  return fmt::format("{}{}", count_of(duration, unit), unit.symbol);
+  return std::format("{:.15g}{}", count_of(duration, unit), unit.symbol);
 }
 
 std::string long_text(Duration duration) {
   const Unit& unit = unit_for(duration);
-  return fmt::format("{} {}{}", count_of(duration, unit), unit.word,
+  return std::format("{:.15g} {}{}", count_of(duration, unit), unit.word,
                      duration == unit.length ? "" : "s");
 }
 

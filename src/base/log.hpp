@@ -1,7 +1,6 @@
 #pragma once
 
-#include <fmt/core.h>
-
+#include <format>
 #include <string_view>
 #include <utility>
 
@@ -20,27 +19,27 @@ void write(Level level, std::string_view message);
 [[nodiscard]] bool finish();
 
 template <class... Arguments>
-void at(Level level, fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-  if (enabled(level)) write(level, fmt::format(format, std::forward<Arguments>(arguments)...));
+void at(Level level, std::format_string<Arguments...> format, Arguments&&... arguments) {
+  if (enabled(level)) write(level, std::format(format, std::forward<Arguments>(arguments)...));
 }
 
 template <class... Arguments>
-void debug(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+void debug(std::format_string<Arguments...> format, Arguments&&... arguments) {
   at(Level::debug, format, std::forward<Arguments>(arguments)...);
 }
 
 template <class... Arguments>
-void info(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+void info(std::format_string<Arguments...> format, Arguments&&... arguments) {
   at(Level::info, format, std::forward<Arguments>(arguments)...);
 }
 
 template <class... Arguments>
-void warn(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+void warn(std::format_string<Arguments...> format, Arguments&&... arguments) {
   at(Level::warn, format, std::forward<Arguments>(arguments)...);
 }
 
 template <class... Arguments>
-void error(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+void error(std::format_string<Arguments...> format, Arguments&&... arguments) {
   at(Level::error, format, std::forward<Arguments>(arguments)...);
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <string_view>
 
@@ -46,6 +47,13 @@ constexpr std::string_view take_until(std::string_view& text, char separator) {
   const std::string_view taken = text.substr(0, text.find(separator));
   text.remove_prefix(std::min(text.size(), taken.size() + 1));
   return taken;
+}
+
+// The parts end to end, with the separator between them.
+template <std::ranges::range Parts>
+std::string join(Parts&& parts, std::string_view separator) {
+  return std::forward<Parts>(parts) | std::views::join_with(separator) |
+         std::ranges::to<std::string>();
 }
 
 // Returns where the copy ends.

@@ -1,9 +1,9 @@
 #include "base/unicode.hpp"
 
-#include <fmt/core.h>
 #include <utf8proc.h>
 
 #include <cstdlib>
+#include <format>
 
 #include "base/owned.hpp"
 #include "base/text.hpp"
@@ -83,7 +83,7 @@ void fold_name(std::string_view text, std::string& folded) {
 
 std::string printable(std::string_view text) {
   return respell(text, is_printable,
-                 [](unsigned char byte) { return fmt::format("\\x{:02x}", byte); });
+                 [](unsigned char byte) { return std::format("\\x{:02x}", byte); });
 }
 
 std::string as_valid_utf8(std::string_view text) {

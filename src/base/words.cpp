@@ -1,26 +1,25 @@
 #include "base/words.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
+#include <format>
 
 namespace penstock {
 
 std::string grouped(std::uint64_t number) {
   if (number < 1000) return std::to_string(number);
-  return fmt::format("{},{:03}", grouped(number / 1000), number % 1000);
+  return std::format("{},{:03}", grouped(number / 1000), number % 1000);
 }
 
 std::string counted(std::uint64_t number, std::string_view noun) {
-  return fmt::format("{} {}{}", grouped(number), noun, number == 1 ? "" : "s");
+  return std::format("{} {}{}", grouped(number), noun, number == 1 ? "" : "s");
 }
 
 std::string percent(std::uint64_t part, std::uint64_t whole) {
   if (part == 0) return "0%";
   if (part == whole) return "100%";
   const double share = 100.0 * static_cast<double>(part) / static_cast<double>(whole);
-  return share < 0.1 ? "<0.1%" : fmt::format("{:.1f}%", std::min(share, 99.9));
+  return share < 0.1 ? "<0.1%" : std::format("{:.1f}%", std::min(share, 99.9));
 }
 
 std::string rough_text(Duration duration) {
@@ -31,8 +30,8 @@ std::string rough_text(Duration duration) {
   const auto& [length, name] = *std::find_if(
       scales.begin(), scales.end() - 1, [&](const Unit& unit) { return duration >= unit.first; });
   const double count = static_cast<double>(duration.count()) / static_cast<double>(length.count());
-  return count < 100 ? fmt::format("{:.3g} {}", count, name)
-                     : fmt::format("{:.0f} {}", count, name);
+  return count < 100 ? std::format("{:.3g} {}", count, name)
+                     : std::format("{:.0f} {}", count, name);
 }
 
 }  // namespace penstock

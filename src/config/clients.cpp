@@ -1,8 +1,7 @@
 #include "config/clients.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "base/text.hpp"
 #include "config/common.hpp"
@@ -63,7 +62,7 @@ void ClientReader::read_client(Value value) {
   if (!name) return;
   policy::Client* const client = clients_.add(*name);
   if (client == nullptr) {
-    return map["name"].error(fmt::format("another client is already called \"{}\"", *name));
+    return map["name"].error(std::format("another client is already called \"{}\"", *name));
   }
   for (const Value key : map.require("keys").items()) read_key(key, *client);
 
@@ -94,7 +93,7 @@ void ClientReader::read_key(Value value, const policy::Client& client) {
   }
   const auto check_holder = [&](const policy::Client* holder) {
     if (holder != &client)
-      value.error(fmt::format("this key already belongs to \"{}\"", holder->name));
+      value.error(std::format("this key already belongs to \"{}\"", holder->name));
   };
   if (is_hashed) return check_holder(clients_.add_hashed_key(client, key));
   const std::optional<Source::Kind> only_kind = take_source_kind(key);
@@ -132,7 +131,7 @@ std::optional<Source::Kind> ClientReader::take_source_kind(std::string_view& key
 void ClientReader::check_issuer_prefix(Value value, std::string_view key) const {
   const auto fits = [&](const policy::JwtIssuer& issuer) { return key.starts_with(issuer.prefix); };
   if (jwt_->issuers.empty() || std::ranges::any_of(jwt_->issuers, fits)) return;
-  value.error(fmt::format(R"(a key from a token begins with its issuer's prefix, such as "{}")",
+  value.error(std::format(R"(a key from a token begins with its issuer's prefix, such as "{}")",
                           jwt_->issuers.front().prefix));
 }
 

@@ -1,6 +1,5 @@
 #include "config/document.hpp"
 
-#include <fmt/core.h>
 #include <yaml-cpp/depthguard.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
@@ -8,6 +7,7 @@
 
 #include <array>
 #include <cstdlib>
+#include <format>
 #include <fstream>
 #include <sstream>
 #include <system_error>
@@ -38,7 +38,7 @@ std::optional<std::string> expand_variables(std::string& text) {
     const std::string name = inside.substr(0, dash);
     const char* const set = std::getenv(name.c_str());
     if (set == nullptr && dash == std::string::npos) {
-      return fmt::format("the environment variable {} is not set", name);
+      return std::format("the environment variable {} is not set", name);
     }
     std::string value = set == nullptr ? "" : set;
     if (value.empty() && dash != std::string::npos) value = inside.substr(dash + 2);
@@ -63,7 +63,7 @@ std::string made_parsable(const std::string& text) {
   for (std::size_t at = 0; at < text.size(); ++at) {
     const auto high = surrogate(at, 0xd800);
     if (const auto low = high ? surrogate(at + 6, 0xdc00) : std::nullopt) {
-      parsable += fmt::format("\\U{:08x}", 0x10000 + (*high << 10) + *low);
+      parsable += std::format("\\U{:08x}", 0x10000 + (*high << 10) + *low);
       at += 11;
     } else {
       parsable += text[at] == '\r' && text[at + 1] != '\n' ? '\n' : text[at];
@@ -224,7 +224,7 @@ class Document::Builder final : public YAML::EventHandler {
         const auto sources = value->kind == Kind::list ? value->children : std::vector{value};
         merged.insert(merged.end(), sources.begin(), sources.end());
       } else if (const auto [first, is_new] = lines.emplace(key.text, key.line); !is_new) {
-        report(key, fmt::format("\"{}\" is already set on line {}", key.text, first->second));
+        report(key, std::format("\"{}\" is already set on line {}", key.text, first->second));
       } else {
         map.children.insert(map.children.end(), {&key, value});
       }
@@ -270,7 +270,7 @@ Document::Document(std::string path, const std::string& saved_text, Findings& fi
     findings.errors.resize(earlier_errors);
     error(problem.mark.line + 1, problem.mark.column + 1, explain_syntax_error(problem, text));
   } catch (const std::length_error&) {
-    error(0, 0, fmt::format("with its aliases written out, it has over {} values", max_weight));
+    error(0, 0, std::format("with its aliases written out, it has over {} values", max_weight));
   }
   root_ = nullptr;
 }

@@ -1,8 +1,7 @@
 #include "config/jwt.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "config/common.hpp"
 #include "config/upstreams.hpp"
@@ -24,7 +23,7 @@ void add_secret(Value value, std::vector<JwtKey>& keys) {
   if (secret->contains("-----BEGIN")) {
     value.error(R"(this is a PEM key; give it as "public_key")");
   } else if (secret->size() < shortest_secret) {
-    value.error(fmt::format(
+    value.error(std::format(
         "a secret under {} bytes can be guessed from one token; `openssl rand -hex 32` makes a "
         "good one",
         shortest_secret));

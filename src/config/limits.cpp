@@ -1,10 +1,9 @@
 #include "config/limits.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <format>
 #include <ranges>
 
 #include "config/common.hpp"
@@ -32,7 +31,7 @@ std::string in_quotes(std::string_view name) {
   for (const char letter : name) {
     const auto code = static_cast<unsigned char>(letter);
     if (letter == '"' || letter == '\\') text += '\\';
-    text += code < 0x20 || code > 0x7e ? fmt::format("%{:02X}", code) : std::string(1, letter);
+    text += code < 0x20 || code > 0x7e ? std::format("%{:02X}", code) : std::string(1, letter);
   }
   return text + '"';
 }
@@ -98,7 +97,7 @@ bool uses(const policy::Route& route, const Limit* limit) {
 void add_use(const policy::LimitUse& use, Value where, policy::Route& route) {
   for (const Source& source : use.limit->per) {
     if (source.kind != Source::Kind::path || route.match.capture(source.name)) continue;
-    where.error(fmt::format("the limit is per path:{0}, but the path {1} has no {{{0}}}",
+    where.error(std::format("the limit is per path:{0}, but the path {1} has no {{{0}}}",
                             source.name, route.path));
   }
   if (uses(route, use.limit)) where.error("the route has this limit twice");
@@ -117,7 +116,7 @@ Billing Billing::read(const Map& map) {
     } else if (Calendar::knows_zone(*zone)) {
       billing.timezone = *zone;
     } else {
-      map["timezone"].error(fmt::format(
+      map["timezone"].error(std::format(
           "unknown time zone \"{}\"; expected a name from the system's tzdata, spelled as in "
           "Europe/Berlin",
           *zone));
@@ -219,13 +218,13 @@ void LimitReader::enter(const Definition& definition, const std::string& name,
   limit.quoted_name = in_quotes(limit.name);
   if (name == snapshot_.courtesy_limit.name) {
     definition.value.error(
-        fmt::format(R"("{}" is the gateway's own limit; choose another name)", name));
+        std::format(R"("{}" is the gateway's own limit; choose another name)", name));
   }
   const auto [namesake, is_new_name] = by_name_.emplace(limit.name, definition);
   const auto [twin, is_new_identity] = identities_.emplace(limit.identity(), definition.value);
   if (is_new_name && is_new_identity) return;
   definition.value.error(
-      fmt::format(R"(this limit and the one on line {} are both called "{}"; give one a "name")",
+      std::format(R"(this limit and the one on line {} are both called "{}"; give one a "name")",
                   (is_new_name ? twin->second : namesake->second.value).line(),
                   is_new_name ? limit.owner : limit.name));
 }
@@ -285,7 +284,7 @@ void LimitReader::name_after_route(const std::vector<Definition>& unnamed,
       Limit& limit = *definition.limit;
       const std::string period = limit.period_text();
       const std::string detail =
-          fmt::format(":{}:{}", limit.per_text(), period.empty() ? "concurrent" : period);
+          std::format(":{}:{}", limit.per_text(), period.empty() ? "concurrent" : period);
       // Where it can, a dry run has the counters that it will have once it is enforced.
       limit.owner = route.identity;
       const bool is_taken = identities_.contains(limit.identity());
@@ -372,9 +371,9 @@ void LimitReader::check_plans(const Definition& definition, const Plans& plans) 
     const std::string& name = (*lacking)->name;
     definition.value.error(
         (*lacking)->plan.empty()
-            ? fmt::format(R"(the client "{}" has no plan, and there is no "default" rate here)",
+            ? std::format(R"(the client "{}" has no plan, and there is no "default" rate here)",
                           name)
-            : fmt::format(R"(there is no rate here for the plan "{}", which the client "{}" has)",
+            : std::format(R"(there is no rate here for the plan "{}", which the client "{}" has)",
                           plan, name));
   }
 }

@@ -1,9 +1,8 @@
 #include "config/load.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cstdlib>
+#include <format>
 
 #include "base/text.hpp"
 #include "config/clients.hpp"
@@ -129,8 +128,8 @@ void read_config(const Document& document, const Overrides& overrides, Snapshot&
 }
 
 std::string one_line(const Findings::Error& error) {
-  std::string line = error.line == 0 ? fmt::format("{}: {}", error.file, error.message)
-                                     : fmt::format("{}:{}:{}: {}", error.file, error.line,
+  std::string line = error.line == 0 ? std::format("{}: {}", error.file, error.message)
+                                     : std::format("{}:{}:{}: {}", error.file, error.line,
                                                    error.column, error.message);
   std::ranges::replace_if(line, [](unsigned char letter) { return letter < ' '; }, ' ');
   return line;

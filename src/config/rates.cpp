@@ -1,8 +1,7 @@
 #include "config/rates.hpp"
 
-#include <fmt/core.h>
-
 #include <cctype>
+#include <format>
 
 #include "base/duration.hpp"
 #include "base/text.hpp"
@@ -66,7 +65,7 @@ bool fits_period(Value value, const Rate& rate, const Limit& limit) {
   }
   value.error(limit.shape.period == Duration()
                   ? "a limit that is unlimited for everyone has no period to give a rate in"
-                  : fmt::format("all the rates of a limit need the same period, here /{}",
+                  : std::format("all the rates of a limit need the same period, here /{}",
                                 limit.period_text()));
   return false;
 }
@@ -97,7 +96,7 @@ void read_burst(Value burst, Limit& limit) {
   for (const auto& [name, key, value] : burst.entries()) {
     const auto plan = limit.plans.find(to_lower(name));
     if (plan == limit.plans.end()) {
-      key.error(fmt::format("\"rate\" has no plan \"{}\"", name));
+      key.error(std::format("\"rate\" has no plan \"{}\"", name));
     } else {
       set_burst(value, plan->second);
     }

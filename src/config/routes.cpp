@@ -1,9 +1,8 @@
 #include "config/routes.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <boost/algorithm/string/replace.hpp>
+#include <format>
 #include <unordered_map>
 
 #include "base/text.hpp"
@@ -55,7 +54,7 @@ std::vector<Route::Header> read_request_headers(Value value) {
     const http::FieldId id = http::identify(name);
     if (id == connection || id == content_length || id == transfer_encoding || id == upgrade ||
         id == te || id == hop_by_hop || id == expect || (id == host && text.is_empty())) {
-      key.error(fmt::format("{} is part of how the request is sent, and cannot be changed", name));
+      key.error(std::format("{} is part of how the request is sent, and cannot be changed", name));
     }
     const std::string written = text.is_empty() ? "" : read_field_value(text).value_or("");
     headers.push_back({name, std::string(trim(written))});
@@ -93,7 +92,7 @@ void read_route_timeouts(Value value, policy::Timeouts& timeouts) {
     for (const char* key : {"request_head", "idle", "shutdown_delay", "drain"}) {
       if (!entry.key.is(key)) continue;
       entry.key.error(
-          fmt::format("\"{}\" applies where no route is known; set it at the top level", key));
+          std::format("\"{}\" applies where no route is known; set it at the top level", key));
     }
   }
 }
@@ -128,7 +127,7 @@ std::string identity_of(const Match& match) {
     path +=
         captures ? "/{" + text + "}" : "/" + boost::algorithm::replace_all_copy(text, "/", "%2f");
   }
-  return fmt::format("{}{}{}{}{}", match.methods.text(), match.methods.names.empty() ? "" : " ",
+  return std::format("{}{}{}{}{}", match.methods.text(), match.methods.names.empty() ? "" : " ",
                      match.host, path.empty() ? "/" : path, match.exact ? " (exact)" : "");
 }
 
@@ -148,11 +147,11 @@ void add_route(const Map& map, std::vector<Map>& maps, policy::Snapshot& snapsho
   const auto twin = is_sound ? snapshot.router.add(route.match, maps.size()) : std::nullopt;
   if (twin) {
     const Map& other = maps[*twin];
-    where.error(fmt::format("this route takes the same requests as the one on line {}",
+    where.error(std::format("this route takes the same requests as the one on line {}",
                             (other["path"] ? other["path"] : other["host"]).line()));
   }
   // The rest of it is still checked, under a name that causes no further errors.
-  if (twin || !is_sound) route.name = fmt::format("#{}", maps.size() + 1);
+  if (twin || !is_sound) route.name = std::format("#{}", maps.size() + 1);
   route.identity = route.name.empty() ? identity_of(route.match) : route.name;
   snapshot.routes.push_back(std::move(route));
   maps.push_back(map);
@@ -222,7 +221,7 @@ void read_routes(Value value, DefaultUpstream fallback, UpstreamReader& upstream
     Route& route = snapshot.routes[index];
     if (const auto [first, is_new] = positions.emplace(route.name, index); !is_new) {
       (map["name"] ? map : maps[first->second])["name"].error(
-          fmt::format("two routes are called \"{}\"", route.name));
+          std::format("two routes are called \"{}\"", route.name));
     }
     route.upstream = map["upstream"] ? upstreams.read(map["upstream"]).value_or(0) : fallback.index;
     route.timeouts = snapshot.settings.timeouts;

@@ -1,11 +1,9 @@
 #include "config/value.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <format>
 #include <numeric>
 
 #include "base/duration.hpp"
@@ -51,9 +49,9 @@ std::string advice(std::string_view word, Words known) {
       closest = candidate;
     }
   }
-  if (!closest.empty()) return fmt::format("; did you mean \"{}\"?", closest);
+  if (!closest.empty()) return std::format("; did you mean \"{}\"?", closest);
   if (known.empty() || known.size() > most_listed) return {};
-  return fmt::format("; expected one of: {}", fmt::join(known, ", "));
+  return std::format("; expected one of: {}", join(known, ", "));
 }
 
 }  // namespace
@@ -99,13 +97,13 @@ void Value::expected(std::string_view what) const {
   const std::string found = is_map()     ? "a map"
                             : is_list()  ? "a list"
                             : is_empty() ? "nothing"
-                                         : fmt::format("\"{}\"", shortened(node_->text));
-  error(fmt::format("expected {}, not {}", what, found));
+                                         : std::format("\"{}\"", shortened(node_->text));
+  error(std::format("expected {}, not {}", what, found));
 }
 
 void Value::unknown(std::string_view what, Words known) const {
   const std::string_view word = shortened(node_->text);
-  error(fmt::format("unknown {} \"{}\"{}", what, word, advice(word, known)));
+  error(std::format("unknown {} \"{}\"{}", what, word, advice(word, known)));
 }
 
 Value::Read<std::string> Value::text() const {
@@ -126,7 +124,7 @@ Value::Read<std::int64_t> Value::number(std::int64_t least, std::int64_t most) c
   if (node_ == nullptr) return {};
   const auto count = parse_count(node_->text);
   if (count && *count >= least && *count <= most) return *count;
-  expected(fmt::format("a whole number from {} to {}", least, most));
+  expected(std::format("a whole number from {} to {}", least, most));
   return {};
 }
 
@@ -190,7 +188,7 @@ Value::Read<std::string> Value::file() const {
   std::string reason;
   if (auto content = node_->document->findings().read_file(*name, reason))
     return *std::move(content);
-  error(fmt::format("cannot read {}: {}", *name, reason));
+  error(std::format("cannot read {}: {}", *name, reason));
   return {};
 }
 
@@ -239,7 +237,7 @@ Map Value::map(Words keys, bool among_secrets) const {
       }
       map.has_unknown_key_ = true;
     } else if (const Value earlier = map[*known]) {
-      entry.key.error(fmt::format("\"{}\" is already set on line {}", *known, earlier.line()));
+      entry.key.error(std::format("\"{}\" is already set on line {}", *known, earlier.line()));
     } else {
       entry.name = *known;
       map.entries_.push_back(std::move(entry));
@@ -255,13 +253,13 @@ Value Map::operator[](std::string_view key) const {
 
 Value Map::require(std::string_view key) const {
   const Value value = (*this)[key];
-  if (!value && !has_unknown_key_) self_.error(fmt::format("\"{}\" is missing", key));
+  if (!value && !has_unknown_key_) self_.error(std::format("\"{}\" is missing", key));
   return value;
 }
 
 void Map::forbid(std::string_view key, std::string_view reason) const {
   const auto found = std::ranges::find(entries_, key, &Entry::name);
-  if (found != entries_.end()) found->key.error(fmt::format("\"{}\" {}", key, reason));
+  if (found != entries_.end()) found->key.error(std::format("\"{}\" {}", key, reason));
 }
 
 }  // namespace penstock::config

@@ -114,12 +114,12 @@ void ServerSession::end_request() {
 
 void ServerSession::await_next_request() {
   reading_ = Reading::head;
-  become_idle(roster().timeouts().idle);
+  become_idle(client_connections().timeouts().idle);
 }
 
 void ServerSession::abandon_request(Kind kind, std::string_view reason) {
   reading_ = Reading::abandoned;
-  if (listener_ == nullptr) return say_farewell(Farewell::linger);
+  if (listener_ == nullptr) return close_after_output(CloseMode::linger);
   std::exchange(listener_, nullptr)->on_failure({kind, std::string(reason)});
 }
 
@@ -134,8 +134,8 @@ void ServerSession::on_input_end_ahead() {
   if (listener_ != nullptr) listener_->on_half_close();
 }
 
-void ServerSession::on_patience_exhausted() {
-  if (!finder_.has_begun()) return say_farewell(Farewell::close);
+void ServerSession::on_timeout() {
+  if (!finder_.has_begun()) return close_after_output(CloseMode::close);
   is_head_request_ = false;
   refuse({408, "the request's head did not arrive in time"});
 }
@@ -147,8 +147,8 @@ void ServerSession::on_drained() {
   connection().resume();
 }
 
-void ServerSession::list_holdings(std::vector<net::Holding>& holdings) {
-  net::Holding& own = holdings.emplace_back(holding());
+void ServerSession::list_memory_use(std::vector<net::MemoryUse>& uses) {
+  net::MemoryUse& own = uses.emplace_back(holding());
   own.buffered += body_.memory();
   const bool is_in_use = reading_ != Reading::head || connection().has_unsent_output();
   if (caller_ != 0 && is_in_use) own.caller = caller_;
@@ -172,7 +172,8 @@ void ServerSession::send_head(const http::ResponseHead& head) {
   const bool input_is_lost =
       reading_ == Reading::abandoned ||
       (reading_ == Reading::body && (has_stalled || !can_skip_rest_of_body()));
-  if (input_is_lost || reply_framing_ == Framing::until_close || roster().is_draining()) {
+  if (input_is_lost || reply_framing_ == Framing::until_close ||
+      client_connections().is_draining()) {
     keep_alive_ = false;
   }
   const std::string_view stay = is_http10_ ? "keep-alive" : "";
@@ -213,18 +214,18 @@ void ServerSession::release() {
   const Writing reached = std::exchange(writing_, Writing::nothing);
   if (is_leaving()) return;
   if (reached == Writing::body && reply_framing_ == Framing::until_close) {
-    return say_farewell(Farewell::reset);
+    return close_after_output(CloseMode::reset);
   }
   const bool has_unread_body = reading_ == Reading::body && !body_.is_done();
   if (reached != Writing::done || !keep_alive_ || client_finished_sending() ||
       reading_ == Reading::abandoned) {
     const bool may_send_more = has_unread_body || has_pipelined_ ||
-                               reading_ == Reading::abandoned || roster().is_draining();
-    return say_farewell(may_send_more ? Farewell::linger : Farewell::close);
+                               reading_ == Reading::abandoned || client_connections().is_draining();
+    return close_after_output(may_send_more ? CloseMode::linger : CloseMode::close);
   }
   connection().resume();
   if (!has_unread_body) return await_next_request();
-  become_idle(roster().timeouts().request_head);
+  become_idle(client_connections().timeouts().request_head);
 }
 
 }  // namespace penstock::h1

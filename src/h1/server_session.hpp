@@ -33,10 +33,10 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
   http::ReadAhead wants_read_ahead(std::size_t held) const override {
     return listener_ != nullptr ? listener_->wants_read_ahead(held) : http::ReadAhead::no;
   }
-  void on_patience_exhausted() override;
+  void on_timeout() override;
   void on_lost(std::string_view reason) override;
   void on_drained() override;
-  void list_holdings(std::vector<net::Holding>& holdings) override;
+  void list_memory_use(std::vector<net::MemoryUse>& uses) override;
 
   void send_head(const http::ResponseHead& head) override;
   void send_data(std::string_view data) override;
@@ -46,7 +46,7 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
   void resume() override { connection().resume(); }
   void release() override;
   const http::Peer& peer() const override { return client(); }
-  void listen(http::Listener& listener) override { listener_ = &listener; }
+  void listen(http::StreamListener& listener) override { listener_ = &listener; }
   void set_caller(std::uint64_t caller) override { caller_ = caller; }
   bool is_alone() const override { return true; }
   bool is_half_closed() const override { return connection().has_input_ended(); }
@@ -63,7 +63,7 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
 
   http::RequestHandler& handler_;
   http::RequestHead& scratch_;
-  http::Listener* listener_ = nullptr;
+  http::StreamListener* listener_ = nullptr;
   BodyReader body_;
   SteadyTime request_ended_;
   // Of the latest request; 0 if that is the peer itself.

@@ -9,7 +9,7 @@ using Kind = http::Failure::Kind;
 
 UpstreamSession::UpstreamSession(net::Loop& loop, std::unique_ptr<net::Connection> connection,
                                  Owner& owner, http::ResponseHead& scratch)
-    : Resident(loop),
+    : LoopOwned(loop),
       connection_(std::move(connection)),
       owner_(&owner),
       scratch_(scratch),
@@ -34,8 +34,8 @@ void UpstreamSession::dismiss() {
 }
 
 // While it carries a request, its memory is that request's.
-void UpstreamSession::list_holdings(std::vector<net::Holding>& holdings) {
-  if (listener_ == nullptr) holdings.push_back({this, 0, fixed_memory(), buffered_memory()});
+void UpstreamSession::list_memory_use(std::vector<net::MemoryUse>& uses) {
+  if (listener_ == nullptr) uses.push_back({this, 0, fixed_memory(), buffered_memory()});
 }
 
 // Writing requests
@@ -179,7 +179,7 @@ void UpstreamSession::close() {
   Link<http::UpstreamSession>::unlink();
   idle_deadline_.clear();
   connection_->close();
-  retire();
+  destroy_later();
 }
 
 }  // namespace penstock::h1

@@ -10,7 +10,7 @@
 namespace penstock::h1 {
 
 // An HTTP/1 connection to an upstream server. It carries one stream at a time: itself.
-class UpstreamSession final : public net::Resident,
+class UpstreamSession final : public net::LoopOwned,
                               public http::UpstreamSession,
                               http::UpstreamStream,
                               net::Connection::Handler {
@@ -38,7 +38,7 @@ class UpstreamSession final : public net::Resident,
   std::size_t buffered_memory() const override {
     return connection_->buffered_memory() + body_.memory();
   }
-  void list_holdings(std::vector<net::Holding>& holdings) override;
+  void list_memory_use(std::vector<net::MemoryUse>& uses) override;
   void give_up_memory(std::int32_t /*stream*/) override { close(); }
 
   std::size_t on_input(std::string_view bytes) override;

@@ -26,7 +26,7 @@ class Channel : public Link<Channel> {
   void queue_data(std::string_view data);
   void queue_end(const http::Fields& trailers);
   bool is_congested() const;
-  // Holding back the window is how HTTP/2 says "wait". Other streams are not affected.
+  // MemoryUse back the window is how HTTP/2 says "wait". Other streams are not affected.
   void hold_window() { paused_ = true; }
   void return_window();
   void let_go();
@@ -39,7 +39,7 @@ class Channel : public Link<Channel> {
   void fail(http::Failure::Kind kind, std::string_view reason);
 
   std::int32_t id = 0;
-  http::Listener* listener = nullptr;
+  http::StreamListener* listener = nullptr;
 
  protected:
   Engine& engine() const { return engine_; }

@@ -20,7 +20,7 @@ class ServerSession::Stream final : public ChannelStream<http::ClientStream> {
     engine().submit_response(*this, head, head.has_body && !is_head_request);
   }
   const http::Peer& peer() const override { return session_.client(); }
-  void listen(http::Listener& new_listener) override { listener = &new_listener; }
+  void listen(http::StreamListener& new_listener) override { listener = &new_listener; }
   void set_caller(std::uint64_t its_caller) override { caller = its_caller; }
   bool is_alone() const override {
     return session_.channel_count() == session_.released_count() + 1;
@@ -37,7 +37,7 @@ ServerSession::ServerSession(net::ClientSession* predecessor, http::RequestHandl
     : ClientSession(predecessor),
       Engine(loop(), connection(), Side::server, most_streams),
       handler_(handler) {
-  if (roster().is_draining()) on_drain();
+  if (client_connections().is_draining()) on_drain();
 }
 
 std::size_t ServerSession::receive(std::string_view bytes) {
@@ -131,16 +131,16 @@ void ServerSession::on_channel_closed(std::int32_t stream, bool was_in_use) {
 // Memory
 
 // A stream whose reply is not being read can go without its connection.
-void ServerSession::list_holdings(std::vector<net::Holding>& holdings) {
-  net::Holding own = holding();
+void ServerSession::list_memory_use(std::vector<net::MemoryUse>& uses) {
+  net::MemoryUse own = holding();
   own.fixed += session_memory + channel_count() * stream_memory;
   own.buffered += head_.memory() + queued_heads_memory();
-  holdings.push_back(own);
+  uses.push_back(own);
   for (const auto* channels : {&channels_in_use(), &released_channels()}) {
     for (const Channel& channel : *channels) {
       if (channel.memory() == 0) continue;
       const std::uint64_t caller = static_cast<const Stream&>(channel).caller.value_or(own.caller);
-      holdings.push_back({this, caller, 0, channel.memory(), own.since, channel.id});
+      uses.push_back({this, caller, 0, channel.memory(), own.since, channel.id});
     }
   }
 }
@@ -162,11 +162,12 @@ void ServerSession::on_flushed(bool sent_data) {
   if (activity_ == Activity::idle || !has_settings_ || has_exchanges) return;
   if (released_count() == 0) {
     activity_ = Activity::idle;
-    become_idle(awaits_head ? roster().timeouts().request_head : roster().timeouts().idle);
+    become_idle(awaits_head ? client_connections().timeouts().request_head
+                            : client_connections().timeouts().idle);
   } else if (sent_data || activity_ != Activity::sending_rest) {
     // No exchange is left to notice a client that takes no more.
     activity_ = Activity::sending_rest;
-    become_busy(roster().timeouts().stall);
+    become_busy(client_connections().timeouts().stall);
   }
 }
 
@@ -182,7 +183,7 @@ void ServerSession::on_drain() {
 void ServerSession::on_control_frame(const nghttp2_frame& frame) {
   if (frame.hd.type == NGHTTP2_SETTINGS) has_settings_ = true;
   const bool is_answer = frame.hd.type == NGHTTP2_PING && (frame.hd.flags & NGHTTP2_FLAG_ACK) != 0;
-  if (is_answer && roster().is_draining()) refuse_new_streams(NGHTTP2_NO_ERROR);
+  if (is_answer && client_connections().is_draining()) refuse_new_streams(NGHTTP2_NO_ERROR);
 }
 
 void ServerSession::refuse_new_streams(std::uint32_t error) {
@@ -191,7 +192,7 @@ void ServerSession::refuse_new_streams(std::uint32_t error) {
                         nghttp2_session_get_last_proc_stream_id(session()), error, nullptr, 0);
 }
 
-void ServerSession::on_patience_exhausted() {
+void ServerSession::on_timeout() {
   nghttp2_session_terminate_session(session(), NGHTTP2_NO_ERROR);
   send_frames();
   on_finished("the client stalled");
@@ -199,7 +200,7 @@ void ServerSession::on_patience_exhausted() {
 
 void ServerSession::on_finished(std::string_view reason) {
   fail_channels(reason);
-  say_farewell(Farewell::linger);
+  close_after_output(CloseMode::linger);
 }
 
 }  // namespace penstock::h2

@@ -21,11 +21,11 @@ class ServerSession final : public net::ClientSession, Engine {
 
   std::size_t receive(std::string_view bytes) override;
   void on_client_finished_sending() override { on_finished("the client hung up"); }
-  void on_patience_exhausted() override;
+  void on_timeout() override;
   void on_drain() override;
   void on_lost(std::string_view reason) override { fail_channels(reason); }
   void on_drained() override { flush(); }
-  void list_holdings(std::vector<net::Holding>& holdings) override;
+  void list_memory_use(std::vector<net::MemoryUse>& uses) override;
   void give_up_memory(std::int32_t stream) override;
 
   void on_frame_begin(const nghttp2_frame_hd& frame) override;

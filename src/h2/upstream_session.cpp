@@ -62,7 +62,7 @@ class UpstreamSession::Stream final : public ChannelStream<http::UpstreamStream>
 
 UpstreamSession::UpstreamSession(net::Loop& loop, std::unique_ptr<net::Connection> connection,
                                  Owner& owner, std::size_t expected_streams)
-    : Resident(loop),
+    : LoopOwned(loop),
       Engine(loop, *connection, Side::client, most_streams),
       connection_(std::move(connection)),
       owner_(&owner),
@@ -90,13 +90,13 @@ void UpstreamSession::dismiss() {
 }
 
 // A stream in use is counted with its request.
-void UpstreamSession::list_holdings(std::vector<net::Holding>& holdings) {
+void UpstreamSession::list_memory_use(std::vector<net::MemoryUse>& uses) {
   for (const Channel& channel : released_channels()) {
-    if (channel.memory() > 0) holdings.push_back({this, 0, 0, channel.memory(), {}, channel.id});
+    if (channel.memory() > 0) uses.push_back({this, 0, 0, channel.memory(), {}, channel.id});
   }
   if (!channels_in_use().empty()) return;
-  holdings.push_back({this, 0, connection_->fixed_memory() + session_memory,
-                      connection_->buffered_memory() + head_.memory()});
+  uses.push_back({this, 0, connection_->fixed_memory() + session_memory,
+                  connection_->buffered_memory() + head_.memory()});
 }
 
 void UpstreamSession::give_up_memory(std::int32_t stream) {
@@ -172,7 +172,7 @@ void UpstreamSession::on_closed(std::string_view reason) {
   dismiss();
   fail_channels(reason);
   connection_->close();
-  retire();
+  destroy_later();
 }
 
 }  // namespace penstock::h2

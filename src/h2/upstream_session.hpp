@@ -7,7 +7,7 @@
 namespace penstock::h2 {
 
 // An HTTP/2 connection to an upstream server.
-class UpstreamSession final : public net::Resident,
+class UpstreamSession final : public net::LoopOwned,
                               public http::UpstreamSession,
                               net::Connection::Handler,
                               Engine {
@@ -40,7 +40,7 @@ class UpstreamSession final : public net::Resident,
   void on_flushed(bool sent_data) override;
   void on_finished(std::string_view reason) override;
 
-  void list_holdings(std::vector<net::Holding>& holdings) override;
+  void list_memory_use(std::vector<net::MemoryUse>& uses) override;
   void give_up_memory(std::int32_t stream) override;
 
   void on_deadline();

@@ -1,7 +1,6 @@
 #include "handover/process.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <spawn.h>
 #include <sys/auxv.h>
 #include <sys/wait.h>
@@ -9,6 +8,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <format>
 #include <fstream>
 
 #include "base/text.hpp"
@@ -55,7 +55,7 @@ std::optional<std::string> find_obstacle() {
 
 NewProcess::NewProcess(const Command& command, int channel, std::vector<int> others) {
   std::vector<std::string> arguments = command.arguments;
-  std::vector<std::string> environment{fmt::format("{}={}", channel_variable, channel)};
+  std::vector<std::string> environment{std::format("{}={}", channel_variable, channel)};
   for (char** variable = environ; *variable != nullptr; ++variable) {
     environment.emplace_back(*variable);
   }
@@ -72,7 +72,7 @@ NewProcess::NewProcess(const Command& command, int channel, std::vector<int> oth
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) {
     throw std::runtime_error(
-        fmt::format("cannot start {}: {}", command.path, net::describe_error(error)));
+        std::format("cannot start {}: {}", command.path, net::describe_error(error)));
   }
 }
 
@@ -89,8 +89,8 @@ std::string NewProcess::end(bool has_ended) const {
   if (is_child_ || !has_ended) kill(id_, SIGKILL);
   int status = 0;
   if (!is_child_ || waitpid(id_, &status, 0) < 0) return "ended";
-  if (WIFEXITED(status)) return fmt::format("exited with status {}", WEXITSTATUS(status));
-  return fmt::format("was ended by signal {}", WTERMSIG(status));
+  if (WIFEXITED(status)) return std::format("exited with status {}", WEXITSTATUS(status));
+  return std::format("was ended by signal {}", WTERMSIG(status));
 }
 
 net::Socket find_channel() {

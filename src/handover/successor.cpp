@@ -42,7 +42,7 @@ Successor* Successor::start(net::Loop& loop, const Command& command, const Parts
 
 Successor::Successor(net::Loop& loop, const Parts& parts, Owner& owner, NewProcess process,
                      net::Socket channel)
-    : Resident(loop),
+    : LoopOwned(loop),
       stores_(parts.stores),
       owner_(owner),
       catalog_(std::make_shared<const Catalog>(parts.registry)),
@@ -127,8 +127,9 @@ void Successor::catch_up() {
 // Returns a function for any thread, which runs `step` here unless the upgrade has failed.
 template <class... Arguments>
 auto Successor::posting(void (Successor::*step)(Arguments...)) {
-  return [mailbox = loop().mailbox(), weak = std::weak_ptr(self_), step](Arguments... arguments) {
-    mailbox([weak, step, ... arguments = std::move(arguments)] {
+  return [weak_poster = loop().weak_poster(), weak = std::weak_ptr(self_),
+          step](Arguments... arguments) {
+    weak_poster([weak, step, ... arguments = std::move(arguments)] {
       if (const auto self = weak.lock()) ((*self)->*step)(arguments...);
     });
   };
@@ -186,7 +187,7 @@ void Successor::fail(const std::string& reason, bool has_ended) {
   const std::string ending = "the new process " + process_.end(has_ended);
   stores_.take_back();
   set_exporting(false);
-  retire();
+  destroy_later();
   owner_.on_upgrade_failed(has_ended ? ending : reason);
 }
 

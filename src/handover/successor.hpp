@@ -12,7 +12,7 @@ namespace penstock::handover {
 
 // In the old process, on its main loop: starts the new one and hands everything to it. No limit may
 // be added from then on, unless it fails.
-class Successor final : public net::Resident, Channel::Owner {
+class Successor final : public net::LoopOwned, Channel::Owner {
  public:
   class Owner {
    public:

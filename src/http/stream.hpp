@@ -36,7 +36,7 @@ struct Failure {
 enum class ReadAhead { no, ask_later, yes };
 
 // Hears what the peer sends. Views are valid for the length of the call.
-class Listener {
+class StreamListener {
  public:
   virtual void on_data(std::string_view data) = 0;
   // Every complete message ends with this call, with or without a body.
@@ -51,10 +51,10 @@ class Listener {
   virtual void on_failure(const Failure& failure) = 0;
 
  protected:
-  ~Listener() = default;
+  ~StreamListener() = default;
 };
 
-class ResponseListener : public Listener {
+class ResponseListener : public StreamListener {
  public:
   // Any number of interim heads, then the final one. The listener may change it.
   virtual void on_head(ResponseHead& head) = 0;
@@ -88,7 +88,7 @@ class ClientStream : public Stream {
   virtual void send_head(const ResponseHead& head) = 0;
   // Valid until release().
   virtual const Peer& peer() const = 0;
-  virtual void listen(Listener& listener) = 0;
+  virtual void listen(StreamListener& listener) = 0;
   // For a peer that is a proxy: whose request this is, as IpAddress::caller_id() has it. What the
   // stream buffers is then that caller's.
   virtual void set_caller(std::uint64_t caller) = 0;

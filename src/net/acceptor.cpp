@@ -1,8 +1,7 @@
 #include "net/acceptor.hpp"
 
-#include <fmt/core.h>
-
 #include <cerrno>
+#include <format>
 #include <stdexcept>
 
 namespace penstock::net {
@@ -49,7 +48,7 @@ bool Acceptor::accept_one() {
   if (error == EAGAIN) return false;
   if (error == ECONNABORTED) return true;
   // The connection stays in the kernel's queue, and trying again at once would only spin.
-  complaints_.warn(loop_.now().steady, "cannot accept connections: " + describe_error(error));
+  warnings_.warn(loop_.now().steady, "cannot accept connections: " + describe_error(error));
   rest_.set(Duration::zero());
   if (error == EMFILE || error == ENFILE) owner_.on_out_of_descriptors();
   return false;
@@ -64,8 +63,8 @@ Socket open_listener(const std::optional<IpAddress>& address, std::uint16_t port
   }
   if (!socket) {
     const std::string reason = describe_error(errno);
-    throw std::runtime_error(fmt::format("cannot listen on {}: {}",
-                                         address ? endpoint.to_string() : fmt::format(":{}", port),
+    throw std::runtime_error(std::format("cannot listen on {}: {}",
+                                         address ? endpoint.to_string() : std::format(":{}", port),
                                          reason));
   }
   return socket;

@@ -38,7 +38,7 @@ class Acceptor final : Readiness::Handler {
   Readiness readiness_;
   Task next_batch_ = Task::of<&Acceptor::on_readable>(this);
   Deadline rest_;
-  log::Throttle complaints_;
+  log::Throttle warnings_;
 };
 
 // Binds a port on one address or, given none, on all of IPv4 and IPv6.

@@ -23,11 +23,11 @@ constexpr Duration majority_lifetime = std::chrono::milliseconds(100);
 
 }  // namespace
 
-SteadyTime Roster::idle_since() const {
+SteadyTime ClientConnections::idle_since() const {
   return idle_.empty() ? SteadyTime::max() : idle_.front().quiet_since_;
 }
 
-ConnectionCount::Ticket Roster::evict_idle() {
+ConnectionCount::Ticket ClientConnections::evict_idle() {
   for (ClientSession& session : idle_) {
     if (session.connection_->has_unsent_output() || session.connection_->has_waiting_input())
       continue;
@@ -39,7 +39,7 @@ ConnectionCount::Ticket Roster::evict_idle() {
 }
 
 // Boyer and Moore's vote finds the only caller that can have a majority.
-void Roster::find_majority() {
+void ClientConnections::find_majority() {
   std::size_t votes = 0;
   for (const ClientSession& session : sessions_) {
     if (votes == 0) majority_ = session.peer_.address;
@@ -51,7 +51,7 @@ void Roster::find_majority() {
   counted_at_ = loop_.now().steady;
 }
 
-ConnectionCount::Ticket Roster::evict_from_majority(
+ConnectionCount::Ticket ClientConnections::evict_from_majority(
     const std::function<bool(const IpAddress&)>& may_evict) {
   if (counted_at_ < loop_.now().steady - majority_lifetime) find_majority();
   if (majority_lead_ == 0 || !may_evict(majority_)) return nullptr;
@@ -65,7 +65,7 @@ ConnectionCount::Ticket Roster::evict_from_majority(
   return nullptr;
 }
 
-void Roster::drain(Drain reason) {
+void ClientConnections::drain(Drain reason) {
   const bool was_draining = std::exchange(draining_, reason).has_value();
   for (ClientSession& session : idle_) session.wait_for_request(timeouts_.request_head);
   if (was_draining) return;
@@ -74,26 +74,27 @@ void Roster::drain(Drain reason) {
   }
 }
 
-ClientSession::ClientSession(Roster& roster, http::Peer peer, ConnectionCount::Ticket ticket)
-    : Resident(roster.loop()),
-      roster_(roster),
+ClientSession::ClientSession(ClientConnections& client_connections, http::Peer peer,
+                             ConnectionCount::Ticket ticket)
+    : LoopOwned(client_connections.loop()),
+      client_connections_(client_connections),
       ticket_(std::move(ticket)),
       peer_(std::move(peer)),
       deadline_(loop(), [this] { on_deadline(); }) {
-  roster_.sessions_.push_back(*this);
-  become_idle(roster_.timeouts_.request_head);
+  client_connections_.sessions_.push_back(*this);
+  become_idle(client_connections_.timeouts_.request_head);
   expect_head();
 }
 
-ClientSession::ClientSession(Roster& roster, NewClient client)
-    : ClientSession(roster, http::Peer{}, std::move(client.ticket)) {
+ClientSession::ClientSession(ClientConnections& client_connections, NewClient client)
+    : ClientSession(client_connections, http::Peer{}, std::move(client.ticket)) {
   set_client(client.peer);
   connection_ = std::make_unique<Connection>(
       loop(), std::move(client.socket), Connection::Role::accepted, static_cast<Handler&>(*this));
 }
 
 ClientSession::ClientSession(ClientSession* predecessor)
-    : ClientSession(predecessor->roster_, std::move(predecessor->peer_),
+    : ClientSession(predecessor->client_connections_, std::move(predecessor->peer_),
                     std::move(predecessor->ticket_)) {
   connection_ = std::move(predecessor->connection_);
   connection_->hand_over(*this);
@@ -107,7 +108,7 @@ void ClientSession::set_client(const IpAddress& address) {
 
 void ClientSession::become_idle(Duration patience) {
   Link<IdleClients>::unlink();
-  roster_.idle_.push_back(*this);
+  client_connections_.idle_.push_back(*this);
   quiet_since_ = loop().now().steady;
   expects_head_ = false;
   wait_for_request(patience);
@@ -115,13 +116,13 @@ void ClientSession::become_idle(Duration patience) {
 
 void ClientSession::expect_head() {
   expects_head_ = true;
-  wait_for_request(roster_.timeouts_.request_head);
+  wait_for_request(client_connections_.timeouts_.request_head);
 }
 
 void ClientSession::wait_for_request(Duration patience) {
-  if (roster_.draining_ == Drain::stop) {
+  if (client_connections_.draining_ == Drain::stop) {
     patience = std::min(patience, expects_head_ ? drain_grace_once_begun : drain_grace);
-  } else if (roster_.draining_ == Drain::upgrade && !expects_head_) {
+  } else if (client_connections_.draining_ == Drain::upgrade && !expects_head_) {
     patience = std::min(patience, upgrade_grace);
   }
   deadline_.set(patience);
@@ -137,17 +138,17 @@ void ClientSession::become_busy(Duration patience) {
   deadline_.set(patience);
 }
 
-void ClientSession::say_farewell(Farewell farewell) {
+void ClientSession::close_after_output(CloseMode mode) {
   if (is_leaving()) return;
-  farewell_ = farewell == Farewell::linger && client_finished_sending_ ? Farewell::close : farewell;
+  close_mode_ = mode == CloseMode::linger && client_finished_sending_ ? CloseMode::close : mode;
   bytes_sent_ = connection_->bytes_sent();
   quiet_since_ = loop().now().steady;
   become_busy(linger_time);
   // Reading on keeps unread input, and so a reset, to the least.
   connection_->resume();
-  switch (farewell_) {
-    case Farewell::linger: return connection_->end_output();
-    case Farewell::reset: return connection_->reset_when_sent();
+  switch (close_mode_) {
+    case CloseMode::linger: return connection_->end_output();
+    case CloseMode::reset: return connection_->reset_when_sent();
     default: return connection_->close_when_sent();
   }
 }
@@ -159,7 +160,7 @@ std::size_t ClientSession::on_input(std::string_view bytes) {
 void ClientSession::on_input_end() {
   client_finished_sending_ = true;
   if (!is_leaving()) return on_client_finished_sending();
-  if (farewell_ == Farewell::linger) connection_->close_when_sent();
+  if (close_mode_ == CloseMode::linger) connection_->close_when_sent();
 }
 
 void ClientSession::on_closed(std::string_view reason) {
@@ -169,24 +170,24 @@ void ClientSession::on_closed(std::string_view reason) {
 }
 
 void ClientSession::on_deadline() {
-  if (!is_leaving()) return on_patience_exhausted();
+  if (!is_leaving()) return on_timeout();
   if (!connection_->has_unsent_output()) return end();
   if (connection_->bytes_sent() != bytes_sent_) quiet_since_ = loop().now().steady;
   bytes_sent_ = connection_->bytes_sent();
-  if (loop().now().steady - quiet_since_ < roster_.timeouts_.stall)
+  if (loop().now().steady - quiet_since_ < client_connections_.timeouts_.stall)
     return deadline_.set(linger_time);
   cut_off("it stalled");
 }
 
 // A request under way has a holding of its own, which should go before its connection does.
-Holding ClientSession::holding() {
+MemoryUse ClientSession::holding() {
   const bool is_serving = !Link<IdleClients>::is_linked() && !is_leaving();
   return {this, peer_.address.caller_id(), connection_->fixed_memory(),
           connection_->buffered_memory(), is_serving ? loop().now().steady : quiet_since_};
 }
 
 void ClientSession::cut_off(std::string_view reason) {
-  if (!Link<Roster>::is_linked()) return;
+  if (!Link<ClientConnections>::is_linked()) return;
   // What is cut off here must not pass for the end of a reply.
   if (!Link<IdleClients>::is_linked() || connection_->has_unsent_output()) {
     connection_->reset_on_close();
@@ -195,13 +196,13 @@ void ClientSession::cut_off(std::string_view reason) {
 }
 
 void ClientSession::end() {
-  if (!Link<Roster>::is_linked()) return;
-  Link<Roster>::unlink();
+  if (!Link<ClientConnections>::is_linked()) return;
+  Link<ClientConnections>::unlink();
   ticket_.reset();
   become_busy();
-  farewell_ = Farewell::close;
+  close_mode_ = CloseMode::close;
   if (connection_) connection_->close();
-  retire();
+  destroy_later();
 }
 
 }  // namespace penstock::net

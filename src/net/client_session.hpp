@@ -32,9 +32,9 @@ struct NewClient {
 enum class Drain : std::uint8_t { stop, upgrade };
 
 // One worker's client connections.
-class Roster {
+class ClientConnections {
  public:
-  explicit Roster(Loop& loop) : loop_(loop) {}
+  explicit ClientConnections(Loop& loop) : loop_(loop) {}
 
   Loop& loop() const { return loop_; }
   const ClientTimeouts& timeouts() const { return timeouts_; }
@@ -62,7 +62,7 @@ class Roster {
 
   Loop& loop_;
   ClientTimeouts timeouts_{};
-  List<ClientSession, Roster> sessions_;
+  List<ClientSession, ClientConnections> sessions_;
   // Oldest first.
   List<ClientSession, IdleClients> idle_;
   ConnectionCount connections_;
@@ -76,18 +76,18 @@ class Roster {
 
 // What serving a client's connection takes in any protocol: waiting for requests, for no longer
 // than allowed, and closing without losing the last reply.
-class ClientSession : public Resident,
+class ClientSession : public LoopOwned,
                       protected Connection::Handler,
-                      public Link<Roster>,
+                      public Link<ClientConnections>,
                       public Link<IdleClients> {
  public:
-  ClientSession(Roster& roster, NewClient client);
+  ClientSession(ClientConnections& client_connections, NewClient client);
 
  protected:
   // Takes over the connection of a session that then retires.
   explicit ClientSession(ClientSession* predecessor);
 
-  Roster& roster() const { return roster_; }
+  ClientConnections& client_connections() const { return client_connections_; }
   Connection& connection() const { return *connection_; }
   const http::Peer& client() const { return peer_; }
   void set_client(const IpAddress& address);
@@ -100,7 +100,7 @@ class ClientSession : public Resident,
   void become_busy();
   void become_busy(Duration patience);
 
-  enum class Farewell : std::uint8_t {
+  enum class CloseMode : std::uint8_t {
     none,
     close,
     // For a client that may still be sending. Closing on unread input would send a reset, and
@@ -110,26 +110,27 @@ class ClientSession : public Resident,
     reset,
   };
   // Ends the session when its output has been sent. No more of the calls below are made.
-  void say_farewell(Farewell farewell);
+  void close_after_output(CloseMode mode);
   bool client_finished_sending() const { return client_finished_sending_; }
-  bool is_leaving() const { return farewell_ != Farewell::none; }
+  bool is_leaving() const { return close_mode_ != CloseMode::none; }
 
   // The connection's own, which a protocol adds to.
-  Holding holding();
-  void list_holdings(std::vector<Holding>& holdings) override { holdings.push_back(holding()); }
+  MemoryUse holding();
+  void list_memory_use(std::vector<MemoryUse>& uses) override { uses.push_back(holding()); }
   void give_up_memory(std::int32_t /*stream*/) override { cut_off("memory is short"); }
 
   virtual std::size_t receive(std::string_view bytes) = 0;
-  virtual void on_client_finished_sending() { say_farewell(Farewell::close); }
-  virtual void on_patience_exhausted() { say_farewell(Farewell::close); }
+  virtual void on_client_finished_sending() { close_after_output(CloseMode::close); }
+  virtual void on_timeout() { close_after_output(CloseMode::close); }
   virtual void on_drain() {}
   // The connection is lost, and the session about to be destroyed.
   virtual void on_lost(std::string_view /*reason*/) {}
 
  private:
-  friend Roster;
+  friend ClientConnections;
 
-  ClientSession(Roster& roster, http::Peer peer, ConnectionCount::Ticket ticket);
+  ClientSession(ClientConnections& client_connections, http::Peer peer,
+                ConnectionCount::Ticket ticket);
   std::size_t on_input(std::string_view bytes) final;
   void on_input_end() final;
   void on_closed(std::string_view reason) final;
@@ -141,7 +142,7 @@ class ClientSession : public Resident,
   void cut_off(std::string_view reason);
   void end();
 
-  Roster& roster_;
+  ClientConnections& client_connections_;
   ConnectionCount::Ticket ticket_;
   std::unique_ptr<Connection> connection_;
   http::Peer peer_;
@@ -150,7 +151,7 @@ class ClientSession : public Resident,
   SteadyTime quiet_since_;
   // While leaving: how much had been sent when the deadline was last set.
   std::uint64_t bytes_sent_ = 0;
-  Farewell farewell_ = Farewell::none;
+  CloseMode close_mode_ = CloseMode::none;
   bool client_finished_sending_ = false;
   bool expects_head_ = false;
 };

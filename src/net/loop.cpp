@@ -58,7 +58,7 @@ void Loop::post(std::function<void()> work) {
   asio::post(asio_->context, [this, work = std::move(work)] { handle_event(work); });
 }
 
-std::function<void(std::function<void()>)> Loop::mailbox() const {
+std::function<void(std::function<void()>)> Loop::weak_poster() const {
   return [address = asio_->address](std::function<void()> work) {
     const std::lock_guard lock(address->mutex);
     if (address->loop != nullptr) address->loop->post(std::move(work));
@@ -120,10 +120,10 @@ void Loop::note_memory_changed() {
   if (memory_watcher_ != nullptr) memory_watcher_->on_memory_changed();
 }
 
-std::vector<Holding> Loop::survey_memory() {
-  std::vector<Holding> holdings;
-  for (Resident& resident : residents_) resident.list_holdings(holdings);
-  return holdings;
+std::vector<MemoryUse> Loop::list_memory_use() {
+  std::vector<MemoryUse> uses;
+  for (LoopOwned& resident : residents_) resident.list_memory_use(uses);
+  return uses;
 }
 
 void Loop::schedule_tick() {
@@ -150,9 +150,9 @@ void Loop::expire_deadlines(SteadyTime up_to) {
   }
 }
 
-Resident::Resident(Loop& loop) : loop_(loop) { loop.residents_.push_back(*this); }
+LoopOwned::LoopOwned(Loop& loop) : loop_(loop) { loop.residents_.push_back(*this); }
 
-void Resident::retire() {
+void LoopOwned::destroy_later() {
   unlink();
   loop_.retired_.push_back(*this);
 }

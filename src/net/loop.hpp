@@ -18,11 +18,11 @@ class io_context;
 namespace penstock::net {
 
 class Loop;
-class Resident;
+class LoopOwned;
 
 // Memory that a resident holds on a caller's behalf, and can give up.
-struct Holding {
-  Resident* holder;
+struct MemoryUse {
+  LoopOwned* holder;
   // As IpAddress::caller_id() has it; 0 for nobody's, such as an idle upstream connection's.
   std::uint64_t caller = 0;
   // What any such holder takes, and what this one has been sent.
@@ -53,17 +53,18 @@ class Task : public Link<> {
 };
 
 // An object that its loop owns, such as a connection's session. It is made with `new`, and ends
-// itself with retire(), which is safe from anywhere: it is destroyed after the current event.
-class Resident : public Link<Resident> {
+// itself with destroy_later(), which is safe from anywhere: it is destroyed after the current
+// event.
+class LoopOwned : public Link<LoopOwned> {
  public:
-  explicit Resident(Loop& loop);
-  Resident(const Resident&) = delete;
-  virtual ~Resident() = default;
+  explicit LoopOwned(Loop& loop);
+  LoopOwned(const LoopOwned&) = delete;
+  virtual ~LoopOwned() = default;
 
-  void retire();
+  void destroy_later();
   Loop& loop() const { return loop_; }
 
-  virtual void list_holdings(std::vector<Holding>& /*holdings*/) {}
+  virtual void list_memory_use(std::vector<MemoryUse>& /*uses*/) {}
   // Ends one of them. It may have ended since it was listed, within the same event.
   virtual void give_up_memory(std::int32_t /*stream*/) {}
 
@@ -114,7 +115,7 @@ class Loop {
   void stop();
   void post(std::function<void()> work);
   // post(), for a thread that may outlive the loop; work that comes too late is dropped.
-  std::function<void(std::function<void()>)> mailbox() const;
+  std::function<void(std::function<void()>)> weak_poster() const;
 
   // Runs the task when the current event has been handled. A task waits once, however often it
   // is asked for.
@@ -168,7 +169,7 @@ class Loop {
   // For the watcher.
   void watch_memory(MemoryWatcher* watcher) { memory_watcher_ = watcher; }
   void set_memory_state(std::size_t step, bool is_short);
-  std::vector<Holding> survey_memory();
+  std::vector<MemoryUse> list_memory_use();
 
   // Connections that were dialled from this loop, and still exist.
   std::size_t outgoing_connections = 0;
@@ -187,7 +188,7 @@ class Loop {
   boost::asio::io_context& context();
 
  private:
-  friend Resident;
+  friend LoopOwned;
   friend Deadline;
   struct Asio;
 
@@ -214,8 +215,8 @@ class Loop {
   bool next_turn_posted_ = false;
   List<Task> asked_this_tick_;
   List<Task> asked_last_tick_;
-  List<Resident, Resident> residents_;
-  List<Resident, Resident> retired_;
+  List<LoopOwned, LoopOwned> residents_;
+  List<LoopOwned, LoopOwned> retired_;
 
   // Times apart from actions, so that a tick scans one compact array.
   std::vector<SteadyTime> deadline_times_;

@@ -1,8 +1,7 @@
 #include "net/memory_guard.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <ranges>
 
 #include "base/words.hpp"
@@ -18,12 +17,12 @@ constexpr Duration spare_lifetime = 2s;
 constexpr std::size_t size_step = 16 * 1024;
 
 // Its connection may be TLS and HTTP/2, but it has sent little, and has only just come.
-bool is_small_newcomer(const Holding& holding, SteadyTime now) {
+bool is_small_newcomer(const MemoryUse& holding, SteadyTime now) {
   return holding.buffered <= size_step && holding.fixed <= 128 * 1024 && now - holding.since < 1s;
 }
 
 // Of one caller's holdings, the lowest goes first: the largest, and among those the oldest.
-auto refusal_order(const Holding& holding, SteadyTime now) {
+auto refusal_order(const MemoryUse& holding, SteadyTime now) {
   const std::size_t size = is_small_newcomer(holding, now) ? 0 : holding.bytes() / size_step;
   return std::pair(-static_cast<std::ptrdiff_t>(size), holding.since);
 }
@@ -33,7 +32,7 @@ auto refusal_order(const Holding& holding, SteadyTime now) {
 MemoryGuard::MemoryGuard(Loop& loop, MemoryBudget& budget, std::size_t worker,
                          std::function<void()> free_spares)
     : loop_(loop), budget_(budget), worker_(worker), free_other_spares_(std::move(free_spares)) {
-  budget_.set_alert(worker, [this, post = loop.mailbox()] { post([this] { make_room(); }); });
+  budget_.set_alert(worker, [this, post = loop.weak_poster()] { post([this] { make_room(); }); });
   loop_.watch_memory(this);
   loop_.set_memory_state(0, false);
   tick_.set(Duration::zero());
@@ -82,34 +81,33 @@ void MemoryGuard::make_room() {
   free_spares();
   if (budget_.total() <= budget_.recovery_level()) return;
 
-  std::vector<Holding> holdings = loop_.survey_memory();
+  std::vector<MemoryUse> uses = loop_.list_memory_use();
   MemoryByCaller held;
-  for (const Holding& holding : holdings) held[holding.caller] += holding.bytes();
+  for (const MemoryUse& holding : uses) held[holding.caller] += holding.bytes();
   const std::size_t refused = refuse_largest(
-      std::move(holdings), budget_.find_excess(worker_, std::move(held), loop_.now().steady));
+      std::move(uses), budget_.find_excess(worker_, std::move(held), loop_.now().steady));
   free_spares();
   next_survey_at_ =
       counted_memory + static_cast<std::ptrdiff_t>(budget_.limit() / 32 / budget_.worker_count());
   if (refused == 0) return;
   budget_.refusals += refused;
-  complaints_.warn(loop_.now().steady,
-                   fmt::format("buffer_memory is full: the callers that hold most lost {} of their "
-                               "requests and connections",
-                               grouped(refused)));
+  warnings_.warn(loop_.now().steady,
+                 std::format("buffer_memory is full: the callers that hold most lost {} of their "
+                             "requests and connections",
+                             grouped(refused)));
 }
 
 // A holding goes whole, so it may make up for other callers' excess too. Those furthest over go
 // first.
-std::size_t MemoryGuard::refuse_largest(std::vector<Holding> holdings,
-                                        MemoryByCaller excess) const {
-  std::erase_if(holdings, [&](const Holding& holding) { return !excess.contains(holding.caller); });
-  std::ranges::sort(holdings, {}, [&, now = loop_.now().steady](const Holding& holding) {
+std::size_t MemoryGuard::refuse_largest(std::vector<MemoryUse> uses, MemoryByCaller excess) const {
+  std::erase_if(uses, [&](const MemoryUse& holding) { return !excess.contains(holding.caller); });
+  std::ranges::sort(uses, {}, [&, now = loop_.now().steady](const MemoryUse& holding) {
     return std::pair(-static_cast<std::ptrdiff_t>(excess.at(holding.caller)),
                      refusal_order(holding, now));
   });
   std::size_t all_left = std::ranges::fold_left(excess | std::views::values, 0UZ, std::plus());
   std::size_t refused = 0;
-  for (const Holding& holding : holdings) {
+  for (const MemoryUse& holding : uses) {
     std::size_t& left = excess[holding.caller];
     if (left == 0 || all_left == 0) continue;
     left -= std::min(left, holding.bytes());

@@ -26,7 +26,7 @@ class MemoryGuard final : Loop::MemoryWatcher {
   void publish();
   void free_spares();
   void make_room();
-  std::size_t refuse_largest(std::vector<Holding> holdings, MemoryByCaller excess) const;
+  std::size_t refuse_largest(std::vector<MemoryUse> uses, MemoryByCaller excess) const;
 
   Loop& loop_;
   MemoryBudget& budget_;
@@ -36,7 +36,7 @@ class MemoryGuard final : Loop::MemoryWatcher {
   SteadyTime spares_freed_at_;
   // If the last survey left the work to other workers, the next waits until this much is held.
   std::ptrdiff_t next_survey_at_ = 0;
-  log::Throttle complaints_;
+  log::Throttle warnings_;
 };
 
 }  // namespace penstock::net

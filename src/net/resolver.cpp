@@ -33,7 +33,7 @@ Resolver::Resolver(Loop& loop, std::string host, std::uint16_t port,
 
 void Resolver::look_up() {
   if (std::exchange(state_->busy, true)) return;
-  const auto deliver = [post = loop_.mailbox(), weak = std::weak_ptr(state_)](Answer answer) {
+  const auto deliver = [post = loop_.weak_poster(), weak = std::weak_ptr(state_)](Answer answer) {
     post([weak, answer = std::move(answer)] {
       if (const std::shared_ptr<State> state = weak.lock()) {
         state->busy = false;

@@ -1,7 +1,6 @@
 #include "net/socket.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -11,6 +10,7 @@
 #include <bit>
 #include <cerrno>
 #include <cstring>
+#include <format>
 #include <system_error>
 
 #include "base/text.hpp"
@@ -78,8 +78,8 @@ std::uint16_t Endpoint::port() const { return ntohs(read_as<sockaddr_in>(storage
 
 std::string Endpoint::to_string() const {
   const IpAddress host = address();
-  return host.is_v4() ? fmt::format("{}:{}", host.to_string(), port())
-                      : fmt::format("[{}]:{}", host.to_string(), port());
+  return host.is_v4() ? std::format("{}:{}", host.to_string(), port())
+                      : std::format("[{}]:{}", host.to_string(), port());
 }
 
 bool operator==(const Endpoint& left, const Endpoint& right) {

@@ -1,11 +1,10 @@
 #include "policy/admission.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <random>
 
 #include "base/log.hpp"
+#include "base/text.hpp"
 #include "limit/counters.hpp"
 #include "limit/local_store.hpp"
 #include "policy/cost_meter.hpp"
@@ -204,7 +203,7 @@ Step Admission::read_usage(Instant now) {
   const bool may_read = selector.select_for_usage(selection);
   Caller& caller = selector.caller();
   client_ = caller.identity().client;
-  plan_ = fmt::to_string(fmt::join(caller.plans(), ", "));
+  plan_ = join(caller.plans(), ", ");
   faulty_source_ = caller.ambiguous_source();
   if (faulty_source_ != nullptr) return reply(Outcome::ambiguous_key);
   if (!may_read) {

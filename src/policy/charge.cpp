@@ -1,8 +1,7 @@
 #include "policy/charge.hpp"
 
-#include <fmt/compile.h>
-
 #include <charconv>
+#include <format>
 
 namespace penstock::policy {
 
@@ -13,7 +12,7 @@ std::optional<Handle> Handle::parse(std::string_view text) {
   return handle.bits <= mask && handle.text() == text ? std::optional(handle) : std::nullopt;
 }
 
-std::string Handle::text() const { return fmt::format(FMT_COMPILE("key-{:012x}"), bits); }
+std::string Handle::text() const { return std::format("key-{:012x}", bits); }
 
 std::string Holder::label(const Digest& key) const {
   switch (kind) {
@@ -24,7 +23,7 @@ std::string Holder::label(const Digest& key) const {
   }
   const auto& [first, bits] = addresses;
   const bool is_one_address = bits == (first.is_v4() ? 32 : 128);
-  return is_one_address ? first.to_string() : fmt::format("{}/{}", first.to_string(), bits);
+  return is_one_address ? first.to_string() : std::format("{}/{}", first.to_string(), bits);
 }
 
 std::string key_word(const Limit& limit, const Holder& holder, std::string_view route,

@@ -1,11 +1,10 @@
 #include "policy/describe.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
+#include <format>
 
 #include "base/duration.hpp"
+#include "base/text.hpp"
 #include "limit/calendar.hpp"
 
 namespace penstock::policy {
@@ -22,17 +21,17 @@ std::string describe_period(const Limit& limit) {
 std::string describe_algorithm(const Limit& limit, const limit::Calendar* own_calendar) {
   if (limit.shape.algorithm == Algorithm::token_bucket) return "token bucket";
   if (limit.shape.algorithm == Algorithm::sliding_window) {
-    return fmt::format("sliding window in {} slices", limit.shape.cells);
+    return std::format("sliding window in {} slices", limit.shape.cells);
   }
   if (!limit.shape.follows_clock) return "fixed window from the first request";
   if (limit.calendars.empty()) return "fixed window on the clock";
   const limit::Calendar& calendar =
       own_calendar != nullptr ? *own_calendar : *limit.calendars.front();
   using enum limit::Calendar::Unit;
-  return fmt::format("fixed window from midnight{} in {}",
+  return std::format("fixed window from midnight{} in {}",
                      calendar.unit() == day    ? ""
                      : calendar.unit() == week ? " on Monday"
-                                               : fmt::format(" on day {}", calendar.reset_day()),
+                                               : std::format(" on day {}", calendar.reset_day()),
                      calendar.zone());
 }
 
@@ -43,10 +42,10 @@ std::string describe_statuses(const Statuses& statuses) {
     for (std::size_t status = first; status < first + 100; ++status) {
       if (statuses[status]) members.push_back(std::to_string(status));
     }
-    if (members.size() == 100) members = {fmt::format("{}xx", first / 100)};
+    if (members.size() == 100) members = {std::format("{}xx", first / 100)};
     names.insert(names.end(), members.begin(), members.end());
   }
-  return fmt::format("only {} responses count", fmt::join(names, ", "));
+  return std::format("only {} responses count", join(names, ", "));
 }
 
 std::vector<std::string> figure_sources(const Cost& cost) {
@@ -60,13 +59,13 @@ std::vector<std::string> figure_sources(const Cost& cost) {
 void describe_terms(const Terms& terms, std::vector<std::string>& clauses) {
   if (!terms.when.methods.names.empty()) clauses.push_back("only " + terms.when.methods.text());
   for (const auto& [source, glob] : terms.when.patterns) {
-    clauses.push_back(fmt::format("only when the {} matches {}", describe(source), glob));
+    clauses.push_back(std::format("only when the {} matches {}", describe(source), glob));
   }
   if (terms.cost.is_reservation()) {
-    clauses.push_back(fmt::format("reserves {} and settles on the response's {}", terms.cost.units,
-                                  fmt::join(figure_sources(terms.cost), " + ")));
+    clauses.push_back(std::format("reserves {} and settles on the response's {}", terms.cost.units,
+                                  join(figure_sources(terms.cost), " + ")));
   } else if (terms.cost.units != 1) {
-    clauses.push_back(fmt::format("a request costs {}", terms.cost.units));
+    clauses.push_back(std::format("a request costs {}", terms.cost.units));
   }
   if (terms.count_statuses) clauses.push_back(describe_statuses(*terms.count_statuses));
 }
@@ -96,15 +95,15 @@ std::string describe(const Source& source) {
     case Kind::ip: break;
   }
   if (source.text() == "ip") return "IP address";
-  return fmt::format("network (/{} in IPv4, /{} in IPv6)", source.ipv4_bits, source.ipv6_bits);
+  return std::format("network (/{} in IPv4, /{} in IPv6)", source.ipv4_bits, source.ipv6_bits);
 }
 
 std::string describe(const Limit& limit, const Allowance& allowance) {
   if (allowance.is_unlimited()) return "unlimited";
   if (limit.shape.algorithm == Algorithm::concurrency) {
-    return fmt::format("{} at a time", allowance.quota);
+    return std::format("{} at a time", allowance.quota);
   }
-  return fmt::format("{} per {}", allowance.quota, describe_period(limit));
+  return std::format("{} per {}", allowance.quota, describe_period(limit));
 }
 
 std::string describe_rates(const Limit& limit) {
@@ -112,16 +111,16 @@ std::string describe_rates(const Limit& limit) {
   std::vector<std::string> rates;
   rates.reserve(limit.plans.size());
   for (const auto& [plan, allowance] : limit.plans) {
-    rates.push_back(fmt::format("{} ({})", describe(limit, allowance), plan));
+    rates.push_back(std::format("{} ({})", describe(limit, allowance), plan));
   }
-  return fmt::format("{}", fmt::join(rates, ", "));
+  return join(rates, ", ");
 }
 
 std::string describe_counters(const Limit& limit) {
   if (limit.per.empty()) return "shared by all callers";
   std::vector<std::string> parts(limit.per.size());
   for (const Source& source : limit.per) parts[source.place] = describe(source);
-  return fmt::format("for each {}", fmt::join(parts, " and "));
+  return std::format("for each {}", join(parts, " and "));
 }
 
 std::vector<std::string> describe_details(const Limit& limit, const Terms& terms,
@@ -155,11 +154,10 @@ std::string describe_worst_burst(const Limit& limit) {
   std::vector<std::string> bursts;
   bursts.reserve(limit.plans.size());
   for (const auto& [plan, allowance] : limit.plans) {
-    bursts.push_back(fmt::format("{} ({})", burst_of(allowance), plan));
+    bursts.push_back(std::format("{} ({})", burst_of(allowance), plan));
   }
   if (bursts.empty()) bursts.push_back(burst_of(limit.allowance));
-  return fmt::format("{} {}", fmt::join(bursts, ", "),
-                     is_fixed ? "across a window's edge" : "at once");
+  return std::format("{} {}", join(bursts, ", "), is_fixed ? "across a window's edge" : "at once");
 }
 
 }  // namespace penstock::policy

@@ -91,7 +91,7 @@ void Key::aim(limit::Claim& claim, const Snapshot& snapshot, const Limit& limit)
   claim.keeper = limit::Keeper::store;
   // On Cluster this decides the slot, which counters for all callers should not all share.
   claim.fingerprint = fingerprint(text_.empty() ? counters.identity() : text_);
-  claim.key = counters.digester().veil(claim.fingerprint);
+  claim.key = counters.digester().scramble(claim.fingerprint);
 }
 
 void aim_at(const Digest& key, limit::Claim& claim, const Snapshot& snapshot, const Limit& limit) {
@@ -99,7 +99,7 @@ void aim_at(const Digest& key, limit::Claim& claim, const Snapshot& snapshot, co
   claim.key = {key.high, key.low & ~std::uint64_t{1}};
   if (!snapshot.shares(limit)) return;
   claim.keeper = limit::Keeper::store;
-  claim.fingerprint = claim.counters->digester().veil(claim.key);
+  claim.fingerprint = claim.counters->digester().scramble(claim.key);
 }
 
 void set_rule(limit::Claim& claim, const Limit& limit, const Holder& holder,

@@ -1,8 +1,7 @@
 #include "policy/limit.hpp"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
+#include <format>
 
 #include "base/duration.hpp"
 #include "base/text.hpp"
@@ -23,7 +22,7 @@ std::string Source::text() const {
     case Kind::ip: break;
   }
   const bool is_usual = ipv4_bits == Source{}.ipv4_bits && ipv6_bits == Source{}.ipv6_bits;
-  return is_usual ? "ip" : fmt::format("ip/{}/{}", ipv4_bits, ipv6_bits);
+  return is_usual ? "ip" : std::format("ip/{}/{}", ipv4_bits, ipv6_bits);
 }
 
 bool Methods::contains(std::string_view method) const {
@@ -73,7 +72,7 @@ std::string Limit::per_text() const {
 std::string Limit::per_text_as_written() const {
   std::vector<std::string> texts(per.size());
   for (const Source& source : per) texts[source.place] = source.text();
-  return texts.empty() ? "all" : fmt::format("{}", fmt::join(texts, "+"));
+  return texts.empty() ? "all" : join(texts, "+");
 }
 
 std::string Limit::period_text() const {
@@ -86,7 +85,7 @@ std::string Limit::period_text() const {
 
 // Saved counters are found by this text: a change to it loses them.
 std::string Limit::identity() const {
-  return fmt::format("{}\n{} {} {} {} {}", owner, static_cast<int>(shape.algorithm),
+  return std::format("{}\n{} {} {} {} {}", owner, static_cast<int>(shape.algorithm),
                      shape.follows_clock ? "clock" : "steady", shape.cells,
                      monthly ? "month" : std::to_string(shape.period.count()), per_text());
 }

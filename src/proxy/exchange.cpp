@@ -1,5 +1,6 @@
 #include "proxy/exchange.hpp"
 
+#include <format>
 #include <limits>
 
 #include "proxy/forwarding.hpp"
@@ -19,7 +20,7 @@ constexpr Duration assumed_response_time = std::chrono::seconds(1);
 }  // namespace
 
 Exchange::Exchange(Proxy& proxy)
-    : Resident(proxy.loop_),
+    : LoopOwned(proxy.loop_),
       proxy_(proxy),
       admission_(proxy.gate_, this),
       call_(loop(), upstream_side_),
@@ -253,9 +254,9 @@ void Exchange::on_upstream_failure(const http::Failure& failure) {
   if (phase_ >= Phase::responded) return finish();
   const ErrorReply error = error_for_upstream(failure.kind);
   upstream::Target& target = group().target();
-  target.complaints.warn(
+  target.warnings.warn(
       now().steady,
-      fmt::format("{} on route {}: {}: {}",
+      std::format("{} on route {}: {}: {}",
                   phase_ == Phase::responding ? "reply cut short" : std::to_string(error.status),
                   route().name,
                   call_.server() != nullptr ? call_.server()->url : target.settings.name,

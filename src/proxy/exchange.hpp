@@ -13,7 +13,7 @@ namespace penstock::proxy {
 
 // The one forwarding path: a request is admitted, forwarded and finished. Its two directions run
 // on their own, each pausing its source while its sink is congested.
-class Exchange final : public net::Resident, public Link<Exchange>, limit::Listener {
+class Exchange final : public net::LoopOwned, public Link<Exchange>, limit::Listener {
  public:
   explicit Exchange(Proxy& proxy);
 
@@ -41,7 +41,7 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
     cancelled,
   };
 
-  struct ClientSide final : http::Listener {
+  struct ClientSide final : http::StreamListener {
     explicit ClientSide(Exchange& owner) : exchange(owner) {}
     void on_data(std::string_view data) override { exchange.on_request_data(data); }
     void on_end(const http::Fields& trailers) override { exchange.on_request_end(trailers); }
@@ -95,7 +95,7 @@ class Exchange final : public net::Resident, public Link<Exchange>, limit::Liste
   void estimate_memory();
   void find_room_for_body();
   http::ReadAhead wants_read_ahead(std::size_t held) const;
-  void list_holdings(std::vector<net::Holding>& holdings) override;
+  void list_memory_use(std::vector<net::MemoryUse>& uses) override;
   void give_up_memory(std::int32_t stream) override;
 
   void note_progress();

@@ -3,6 +3,8 @@
 
 #include "proxy/exchange.hpp"
 
+#include <format>
+
 namespace penstock::proxy {
 namespace {
 
@@ -27,10 +29,10 @@ bool Exchange::take_client_connection() {
   if (!proxy_.has_several_upstreams() || admission_.route() == nullptr || !client_->is_alone()) {
     return true;
   }
-  if (client_connection_.take(proxy_.client_connections_, requester())) return true;
-  group().target().complaints.warn(
+  if (client_connection_.take(proxy_.client_shares_, requester())) return true;
+  group().target().warnings.warn(
       now().steady,
-      fmt::format("503 on route {}: the caller or the upstream has its share of max_connections",
+      std::format("503 on route {}: the caller or the upstream has its share of max_connections",
                   route().name));
   return false;
 }
@@ -71,12 +73,12 @@ http::ReadAhead Exchange::wants_read_ahead(std::size_t held) const {
   return admission_.is_queued() && loop().has_memory_to_spare(2 * held) ? yes : ask_later;
 }
 
-void Exchange::list_holdings(std::vector<net::Holding>& holdings) {
+void Exchange::list_memory_use(std::vector<net::MemoryUse>& uses) {
   if (!setup_) return;
   const std::size_t buffered = request_.memory() + call_.buffered_memory();
-  holdings.push_back({this, admission_.caller_address().caller_id(),
-                      memory_.bytes() + call_.fixed_memory() + admission_.meters_memory(), buffered,
-                      passage_.arrival.steady});
+  uses.push_back({this, admission_.caller_address().caller_id(),
+                  memory_.bytes() + call_.fixed_memory() + admission_.meters_memory(), buffered,
+                  passage_.arrival.steady});
 }
 
 void Exchange::give_up_memory(std::int32_t /*stream*/) {

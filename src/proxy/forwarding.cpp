@@ -1,8 +1,7 @@
 #include "proxy/forwarding.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <random>
 
 #include "base/text.hpp"
@@ -29,7 +28,7 @@ bool speaks_of_caller_in_disguise(std::string_view name) {
 
 }  // namespace
 
-std::string make_pseudonym() { return fmt::format("penstock-{:08x}", std::random_device()()); }
+std::string make_pseudonym() { return std::format("penstock-{:08x}", std::random_device()()); }
 
 bool has_passed_through(const http::RequestHead& head, std::string_view pseudonym) {
   return head.fields.has(FieldId::via) &&

@@ -14,7 +14,7 @@ namespace {
 class Greeter final : public net::ClientSession {
  public:
   Greeter(Reception& reception, Entrance entrance, net::NewClient client)
-      : ClientSession(reception.roster, std::move(client)),
+      : ClientSession(reception.client_connections, std::move(client)),
         reception_(reception),
         entrance_(std::move(entrance)) {
     if (!entrance_.proxy_protocol) start_tls();
@@ -35,9 +35,9 @@ class Greeter final : public net::ClientSession {
     const net::ProxyHeader header = net::read_proxy_header(bytes);
     if (header.state == net::ProxyHeader::State::incomplete) return 0;
     if (header.state == net::ProxyHeader::State::invalid) {
-      reception_.complaints.warn(loop().now().steady,
-                                 client().address_text + " sent no valid PROXY header");
-      say_farewell(Farewell::close);
+      reception_.warnings.warn(loop().now().steady,
+                               client().address_text + " sent no valid PROXY header");
+      close_after_output(CloseMode::close);
       return bytes.size();
     }
     if (header.client && reception_.trusts(client().address)) set_client(*header.client);
@@ -74,7 +74,8 @@ class Greeter final : public net::ClientSession {
 
 class Bouncer final : public net::ClientSession {
  public:
-  Bouncer(net::Roster& roster, net::NewClient client) : ClientSession(roster, std::move(client)) {
+  Bouncer(net::ClientConnections& client_connections, net::NewClient client)
+      : ClientSession(client_connections, std::move(client)) {
     // No body, since the request may turn out to be a HEAD.
     http::ResponseHead head;
     http::DateText date;
@@ -83,7 +84,7 @@ class Bouncer final : public net::ClientSession {
     head.fields.add("Retry-After", "1");
     head.fields.add("Date", date.at(loop().now().wall));
     h1::write_response_head(connection(), head, h1::Framing::length, "close");
-    say_farewell(Farewell::linger);
+    close_after_output(CloseMode::linger);
   }
 
  private:
@@ -96,8 +97,8 @@ void greet(Reception& reception, const Entrance& entrance, net::NewClient client
   new Greeter(reception, entrance, std::move(client));
 }
 
-void turn_away(net::Roster& roster, net::NewClient client) {
-  new Bouncer(roster, std::move(client));
+void turn_away(net::ClientConnections& client_connections, net::NewClient client) {
+  new Bouncer(client_connections, std::move(client));
 }
 
 }  // namespace penstock::proxy

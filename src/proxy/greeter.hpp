@@ -12,12 +12,12 @@ namespace penstock::proxy {
 
 // Where one worker's new connections go.
 struct Reception {
-  net::Roster& roster;
+  net::ClientConnections& client_connections;
   http::RequestHandler& handler;
   // Whether to believe this peer's PROXY header.
   std::function<bool(const IpAddress&)> trusts;
   http::RequestHead scratch;
-  log::Throttle complaints;
+  log::Throttle warnings;
 };
 
 // What a client must get through before it speaks HTTP.
@@ -31,6 +31,6 @@ struct Entrance {
 void greet(Reception& reception, const Entrance& entrance, net::NewClient client);
 
 // Tells a connection that there is no room for it, and closes it.
-void turn_away(net::Roster& roster, net::NewClient client);
+void turn_away(net::ClientConnections& client_connections, net::NewClient client);
 
 }  // namespace penstock::proxy

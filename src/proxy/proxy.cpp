@@ -20,8 +20,8 @@ Proxy::Proxy(net::Loop& loop, std::string pseudonym, std::unique_ptr<limit::Stor
       pseudonym_(std::move(pseudonym)),
 
       gate_(*this, std::move(store)) {
-  client_connections_.capacity = capacity.to_clients;
-  commons_.shares.capacity = capacity.to_upstreams;
+  client_shares_.capacity = capacity.to_clients;
+  pool_context_.shares.capacity = capacity.to_upstreams;
 }
 
 Proxy::~Proxy() {
@@ -62,7 +62,7 @@ void Proxy::configure(std::shared_ptr<const policy::Snapshot> snapshot,
   setup->recorder = std::move(recorder);
   for (const auto& target : targets) {
     const auto& group = kept[target.get()];
-    setup->groups.push_back(group ? group : upstream::Group::make(commons_, target));
+    setup->groups.push_back(group ? group : upstream::Group::make(pool_context_, target));
   }
   setup_ = setup;
   if (!std::exchange(has_old_configs_, true)) old_configs_due_.set(old_config_lifetime);
@@ -96,7 +96,7 @@ void Proxy::leave_old_configs() {
 void Proxy::on_request(http::ClientStream& stream, http::RequestHead& head) {
   if (!is_admitting_) return on_bad_request(stream, 503, "the gateway is stopping");
   if (has_passed_through(head, pseudonym_)) {
-    loop_complaints_.warn(loop_.now().steady, "508: an upstream leads back to this gateway");
+    loop_warnings_.warn(loop_.now().steady, "508: an upstream leads back to this gateway");
     return on_bad_request(stream, 508, "the request has passed through this gateway already");
   }
   Exchange* exchange = nullptr;
@@ -113,13 +113,13 @@ void Proxy::on_request(http::ClientStream& stream, http::RequestHead& head) {
 
 void Proxy::recycle(Exchange& exchange) {
   exchange.Link<Exchange>::unlink();
-  if (spare_count_ == most_spare_exchanges) return exchange.retire();
+  if (spare_count_ == most_spare_exchanges) return exchange.destroy_later();
   spare_.push_front(exchange);
   ++spare_count_;
 }
 
 void Proxy::free_spare_exchanges() {
-  spare_.clear_and_dispose([](Exchange* exchange) { exchange->retire(); });
+  spare_.clear_and_dispose([](Exchange* exchange) { exchange->destroy_later(); });
   spare_count_ = 0;
 }
 

@@ -58,7 +58,7 @@ class Proxy final : public http::RequestHandler, policy::Waker {
   // Ends the requests that wait for a decision, and answers new ones with 503.
   void stop_admitting();
   void abandon_requests();
-  void close_spare_connections() { commons_.close_spare_connections(); }
+  void close_spare_connections() { pool_context_.close_spare_connections(); }
   void free_spare_exchanges();
 
  private:
@@ -79,15 +79,15 @@ class Proxy final : public http::RequestHandler, policy::Waker {
   net::Loop& loop_;
   const std::string pseudonym_;
   // Only where there are several upstreams.
-  upstream::ConnectionShares client_connections_;
-  upstream::Commons commons_{loop_};
+  upstream::ConnectionShares client_shares_;
+  upstream::PoolContext pool_context_{loop_};
   policy::Gate gate_;
   boost::intrusive_ptr<const Setup> setup_;
   net::Deadline old_configs_due_{loop_, [this] { leave_old_configs(); }};
   bool has_old_configs_ = false;
   http::Reply reply_;
   http::DateText date_;
-  log::Throttle loop_complaints_;
+  log::Throttle loop_warnings_;
 
   List<Exchange, Exchange> active_;
   List<Exchange, Exchange> spare_;

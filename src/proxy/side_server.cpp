@@ -6,22 +6,24 @@ SideServer::SideServer(net::Loop& loop, net::Socket listener, http::RequestHandl
                        const net::ClientTimeouts& timeouts, std::size_t most_connections)
     : endpoint_(listener.local_endpoint()),
       most_connections_(most_connections),
-      roster_(loop),
-      reception_{roster_, handler},
+      client_connections_(loop),
+      reception_{client_connections_, handler},
       acceptor_(loop, std::move(listener), *this) {
-  roster_.set_timeouts(timeouts);
+  client_connections_.set_timeouts(timeouts);
 }
 
 void SideServer::drain(std::function<void()> then) {
   acceptor_.close();
-  roster_.drain(net::Drain::upgrade);
+  client_connections_.drain(net::Drain::upgrade);
   drained_.emplace(
-      roster_.loop(), [this] { return roster_.connections().value() == 0; }, std::move(then));
+      client_connections_.loop(), [this] { return client_connections_.connections().value() == 0; },
+      std::move(then));
 }
 
 void SideServer::on_accepted(net::Socket socket, const IpAddress& peer) {
-  net::ConnectionCount& connections = roster_.connections();
-  auto ticket = connections.value() < most_connections_ ? connections.add() : roster_.evict_idle();
+  net::ConnectionCount& connections = client_connections_.connections();
+  auto ticket = connections.value() < most_connections_ ? connections.add()
+                                                        : client_connections_.evict_idle();
   if (ticket) greet(reception_, {}, {std::move(socket), peer, std::move(ticket)});
 }
 

@@ -19,11 +19,11 @@ class SideServer final : net::Acceptor::Owner {
 
  private:
   void on_accepted(net::Socket socket, const IpAddress& peer) override;
-  void on_out_of_descriptors() override { roster_.evict_idle(); }
+  void on_out_of_descriptors() override { client_connections_.evict_idle(); }
 
   net::Endpoint endpoint_;
   std::size_t most_connections_;
-  net::Roster roster_;
+  net::ClientConnections client_connections_;
   Reception reception_;
   net::Acceptor acceptor_;
   std::optional<net::Poller> drained_;

@@ -1,9 +1,9 @@
 #include "redis/guide.hpp"
 
-#include <fmt/core.h>
 #include <hiredis.h>
 
 #include <algorithm>
+#include <format>
 
 #include "base/text.hpp"
 #include "redis/names.hpp"
@@ -18,7 +18,7 @@ policy::StoreNode node_at(const policy::Store& store, std::string_view host, std
   node.server = {
       .host = std::string(host),
       .port = port,
-      .authority = is_ipv6 ? fmt::format("[{}]:{}", host, port) : fmt::format("{}:{}", host, port)};
+      .authority = is_ipv6 ? std::format("[{}]:{}", host, port) : std::format("{}:{}", host, port)};
   return node;
 }
 
@@ -68,7 +68,7 @@ void Guide::on_answer(const redisReply& reply) {
   const std::vector<Range> ranges = is_cluster ? read_slots(reply) : read_primary(reply);
   if (ranges.empty() && is_cluster) return session_->fail("its Cluster serves no slots");
   if (ranges.empty()) {
-    return session_->fail(fmt::format("it knows no master named \"{}\"", store_.master), true);
+    return session_->fail(std::format("it knows no master named \"{}\"", store_.master), true);
   }
   sources_.resize(store_.guides.size());
   for (const Range& range : ranges) {

@@ -1,8 +1,7 @@
 #include "redis/names.hpp"
 
-#include <fmt/core.h>
-
 #include <boost/crc.hpp>
+#include <format>
 
 #include <array>
 #include <bit>
@@ -25,16 +24,16 @@ std::array<char, 32> hex_of(const Digest& digest) {
 }  // namespace
 
 std::string secret_name(std::string_view prefix) {
-  return fmt::format("{}:{}:secret", prefix, format);
+  return std::format("{}:{}:secret", prefix, format);
 }
 
 std::string secret_copy_name(std::string_view prefix, unsigned number) {
-  return fmt::format("{}:{}:secret:{{{}}}", prefix, format, number);
+  return std::format("{}:{}:secret:{{{}}}", prefix, format, number);
 }
 
 std::string limit_stem(std::string_view prefix, std::string_view identity) {
   const auto digits = hex_of(fingerprint_of(identity));
-  return fmt::format("{}:{}:{}:{{", prefix, format, std::string_view(digits.data(), 16));
+  return std::format("{}:{}:{}:{{", prefix, format, std::string_view(digits.data(), 16));
 }
 
 void append_counter_name(std::string& names, std::string_view stem, const Digest& caller) {

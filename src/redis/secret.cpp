@@ -1,8 +1,7 @@
 #include "redis/secret.hpp"
 
-#include <fmt/core.h>
-
 #include <bit>
+#include <format>
 
 #include "base/log.hpp"
 #include "redis/names.hpp"
@@ -13,7 +12,7 @@ namespace penstock::redis {
 Secret::Secret(Status& status, std::function<void(WallTime)> on_heard)
     : status_(status), on_heard_(std::move(on_heard)), name_(secret_name(status.settings.prefix)) {
   const auto random = std::bit_cast<Digest>(Digester().secret());
-  text_ = fmt::format("{:016x}{:016x}", random.high, random.low);
+  text_ = std::format("{:016x}{:016x}", random.high, random.low);
   if (status.settings.layout == policy::Store::Layout::cluster) slot = slot_of(name_);
 }
 

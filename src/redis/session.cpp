@@ -1,8 +1,7 @@
 #include "redis/session.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <ranges>
 
 #include "base/duration.hpp"
@@ -36,7 +35,7 @@ Session::Session(net::Loop& loop, const policy::Store& store, policy::StoreNode 
       timer_(loop, [this] { on_timer(); }) {}
 
 Session::~Session() {
-  if (dial_ != nullptr) dial_->cancel();
+  if (connector_ != nullptr) connector_->cancel();
 }
 
 Duration Session::long_patience() const { return std::max<Duration>(store_.timeout, 1s); }
@@ -45,13 +44,13 @@ Duration Session::long_patience() const { return std::max<Duration>(store_.timeo
 
 void Session::open() {
   state_ = State::dialling;
-  dial_ = new upstream::Dial(loop_, *this, long_patience());
+  connector_ = new upstream::Connector(loop_, *this, long_patience());
   if (addresses_.are_known()) on_addresses_known();
 }
 
 void Session::on_addresses_known() {
-  if (dial_ == nullptr || dial_->has_started()) return;
-  dial_->connect(addresses_.take_turn(), addresses_.error());
+  if (connector_ == nullptr || connector_->has_started()) return;
+  connector_->connect(addresses_.take_turn(), addresses_.error());
 }
 
 void Session::on_addresses_changed() {
@@ -69,13 +68,13 @@ void Session::on_address_failed(const net::Endpoint& endpoint) {
   addresses_.note_failure(endpoint);
 }
 
-void Session::on_dial_failed(const http::Failure& failure) {
-  dial_ = nullptr;
+void Session::on_connect_failed(const http::Failure& failure) {
+  connector_ = nullptr;
   fail(failure.reason);
 }
 
-void Session::on_dialled(std::unique_ptr<net::Connection> connection) {
-  dial_ = nullptr;
+void Session::on_connected(std::unique_ptr<net::Connection> connection) {
+  connector_ = nullptr;
   connection_ = std::move(connection);
   connection_->hand_over(*this);
   parser_ = Parser();
@@ -201,11 +200,11 @@ void Session::fail_on(const redisReply& error) {
 
 void Session::fail(std::string_view reason, bool is_rejection) {
   if (std::exchange(state_, State::closed) == State::closed) return;
-  if (dial_ != nullptr) std::exchange(dial_, nullptr)->cancel();
+  if (connector_ != nullptr) std::exchange(connector_, nullptr)->cancel();
   if (connection_) connection_->close();
   has_given_grace_ = false;
   const std::deque<Awaited> lost = std::exchange(awaited_, {});
-  owner_.on_trouble({fmt::format("{}: {}", server().authority, reason), is_rejection});
+  owner_.on_trouble({std::format("{}: {}", server().authority, reason), is_rejection});
   for (const Awaited& awaited : lost) awaited.on_reply(nullptr);
 }
 

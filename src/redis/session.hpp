@@ -9,7 +9,7 @@
 #include "redis/status.hpp"
 #include "redis/straggler.hpp"
 #include "upstream/addresses.hpp"
-#include "upstream/dial.hpp"
+#include "upstream/connector.hpp"
 
 namespace penstock::redis {
 
@@ -17,7 +17,9 @@ using Command = std::span<const std::string_view>;
 
 // A connection to one server, logged in, with its commands pipelined. After trouble it can be
 // opened again. It must not be destroyed from within a call that it makes.
-class Session final : upstream::Addresses::Owner, upstream::Dial::Owner, net::Connection::Handler {
+class Session final : upstream::Addresses::Owner,
+                      upstream::Connector::Owner,
+                      net::Connection::Handler {
  public:
   class Owner {
    public:
@@ -74,8 +76,8 @@ class Session final : upstream::Addresses::Owner, upstream::Dial::Owner, net::Co
 
   void prepare(net::Connection& connection) override;
   void on_address_failed(const net::Endpoint& endpoint) override;
-  void on_dialled(std::unique_ptr<net::Connection> connection) override;
-  void on_dial_failed(const http::Failure& failure) override;
+  void on_connected(std::unique_ptr<net::Connection> connection) override;
+  void on_connect_failed(const http::Failure& failure) override;
 
   std::size_t on_input(std::string_view bytes) override;
   void on_input_end() override { fail("it closed the connection"); }
@@ -88,7 +90,7 @@ class Session final : upstream::Addresses::Owner, upstream::Dial::Owner, net::Co
   upstream::Addresses addresses_;
 
   State state_ = State::closed;
-  upstream::Dial* dial_ = nullptr;
+  upstream::Connector* connector_ = nullptr;
   std::unique_ptr<net::Connection> connection_;
   Parser parser_;
 

@@ -10,7 +10,7 @@ constexpr Duration longest_straggle = std::chrono::seconds(30);
 
 Straggler::Straggler(net::Loop& loop, std::unique_ptr<net::Connection> connection, Parser parser,
                      std::deque<OnLateReply> awaited)
-    : Resident(loop),
+    : LoopOwned(loop),
       connection_(std::move(connection)),
       parser_(std::move(parser)),
       awaited_(std::move(awaited)),
@@ -33,7 +33,7 @@ std::size_t Straggler::on_input(std::string_view bytes) {
 void Straggler::end() {
   connection_->close();
   patience_.clear();
-  retire();
+  destroy_later();
 }
 
 }  // namespace penstock::redis

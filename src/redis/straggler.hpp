@@ -14,7 +14,7 @@ using OnLateReply = std::function<void(std::string_view)>;
 
 // Goes on reading a connection that has timed out. A stalled Redis runs what it was sent as soon as
 // it wakes, and only its replies tell what that has charged.
-class Straggler final : public net::Resident, net::Connection::Handler {
+class Straggler final : public net::LoopOwned, net::Connection::Handler {
  public:
   // `awaited` has an entry for each reply that is still to come.
   Straggler(net::Loop& loop, std::unique_ptr<net::Connection> connection, Parser parser,

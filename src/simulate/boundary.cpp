@@ -1,10 +1,9 @@
 #include "simulate/boundary.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <boost/json/string.hpp>
+#include <format>
 
 #include "base/unicode.hpp"
 #include "base/words.hpp"
@@ -22,12 +21,12 @@ using policy::Snapshot;
 constexpr int readings_per_part = 50;
 
 std::shared_ptr<Snapshot> load_rate(const std::string& rate) {
-  const std::string yaml = fmt::format("routes: [{{path: /, limit: {{rate: {}}}}}]",
+  const std::string yaml = std::format("routes: [{{path: /, limit: {{rate: {}}}}}]",
                                        boost::json::serialize(boost::json::string(rate)));
   auto snapshot = config::load_text(yaml, "", {.needs_upstream = false}).snapshot;
   const limit::Units quota = snapshot ? snapshot->limits.front().allowance.quota : 0;
   if (quota < 1 || quota > Boundary::max_quota) {
-    throw BadInput(fmt::format(
+    throw BadInput(std::format(
         R"(--boundary needs a rate such as 100/s or 5000/day, of 1 to {} requests, not "{}")",
         grouped(Boundary::max_quota), printable(rate)));
   }
@@ -101,7 +100,7 @@ std::uint64_t BoundaryTrial::most_admitted_within(Duration span) const {
 }
 
 std::string Boundary::describe() const {
-  return fmt::format("{0} in the last {1} of a window, and {2} in the first {1} of the next",
+  return std::format("{0} in the last {1} of a window, and {2} in the first {1} of the next",
                      counted(quota, "request"), rough_text(part()), grouped(quota));
 }
 

@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "base/words.hpp"
 #include "simulate/charts.hpp"
@@ -26,7 +26,7 @@ std::uint64_t count_in_part(const Boundary& boundary, const std::vector<Duration
 }
 
 std::string summary_of(const BoundaryTrial& trial) {
-  return fmt::format("{} admitted, {} refused", grouped(trial.admitted.size()),
+  return std::format("{} admitted, {} refused", grouped(trial.admitted.size()),
                      grouped(trial.refused.size()));
 }
 
@@ -50,7 +50,7 @@ void draw_bar(Svg& svg, const Boundary& boundary, const BoundaryTrial& trial, in
     // Clear of the counter, which climbs out of the first bar of a window.
     const double middle = part == 0 && lower < plot_height / 2 ? 0.7 : 0.5;
     svg.text({x_of(part + middle), base - lower - 5}, "small strong middle",
-             admitted < 10'000 ? grouped(admitted) : fmt::format("{}k", (admitted + 500) / 1000));
+             admitted < 10'000 ? grouped(admitted) : std::format("{}k", (admitted + 500) / 1000));
   }
 }
 
@@ -76,7 +76,7 @@ void draw_row(Svg& svg, const Boundary& boundary, const BoundaryTrial& trial, do
            trial.name == "jitter" ? "fixed-window + jitter" : trial.name);
   svg.text({Svg::margin, top + 38}, "", summary_of(trial));
   svg.text({Svg::margin, top + 57}, "quiet",
-           fmt::format("peak: {} in {}", grouped(trial.most_admitted_within(boundary.burst())),
+           std::format("peak: {} in {}", grouped(trial.most_admitted_within(boundary.burst())),
                        rough_text(boundary.burst())));
 
   const double base = top + plot_height;
@@ -110,10 +110,10 @@ std::string to_svg(const Boundary& boundary) {
   const double base = first_row_top + (rows - 1) * row_height + plot_height;
   std::string description = boundary.describe() + ".";
   for (const BoundaryTrial& trial : boundary.trials) {
-    description += fmt::format(" {}: {}.", trial.name, summary_of(trial));
+    description += std::format(" {}: {}.", trial.name, summary_of(trial));
   }
   Svg svg(base + 42,
-          fmt::format("A limit of {}/{} at a window's edge", boundary.quota, boundary.period_text),
+          std::format("A limit of {}/{} at a window's edge", boundary.quota, boundary.period_text),
           description);
   svg.text({Svg::margin, 58}, "quiet", boundary.describe());
 
@@ -121,7 +121,7 @@ std::string to_svg(const Boundary& boundary) {
   svg.line({{key.x, key.y - 5}, {key.x + 22, key.y - 5}}, "counter");
   svg.text({key.x + 28, key.y}, "", "the counter");
   svg.text({plot_right, key.y}, "small quiet end",
-           fmt::format("Each bar is {}, by when requests leave the limiter.",
+           std::format("Each bar is {}, by when requests leave the limiter.",
                        rough_text(boundary.part())));
 
   draw_time_axis(svg, boundary, base);

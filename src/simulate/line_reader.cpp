@@ -1,7 +1,6 @@
 #include "simulate/line_reader.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -9,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <format>
 
 #include "base/unicode.hpp"
 #include "simulate/entry.hpp"
@@ -96,12 +96,12 @@ bool LineReader::refill() {
 void LineReader::check_is_text() const {
   for (const auto& [magic, name, unpacker] : packings) {
     if (!unread_.starts_with(magic)) continue;
-    fail(fmt::format("it is {}; try: {} FILE | penstock simulate -", name, unpacker));
+    fail(std::format("it is {}; try: {} FILE | penstock simulate -", name, unpacker));
   }
 }
 
 void LineReader::fail(std::string_view reason) const {
-  throw BadInput(fmt::format("cannot read {}: {}", name_, reason));
+  throw BadInput(std::format("cannot read {}: {}", name_, reason));
 }
 
 }  // namespace penstock::simulate

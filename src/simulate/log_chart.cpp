@@ -1,6 +1,6 @@
-#include <fmt/core.h>
 
 #include <algorithm>
+#include <format>
 
 #include "base/words.hpp"
 #include "simulate/charts.hpp"
@@ -47,10 +47,10 @@ void draw_time_axis(Svg& svg, const Timeline& timeline, double base) {
 void draw_row(Svg& svg, const LimitFindings& limit, double top) {
   svg.text({Svg::margin, top}, "name", shortened(limit.name, 44));
   svg.text({panel_right, top}, "strong end",
-           fmt::format("{} of {} refused ({})", grouped(limit.refused), grouped(limit.requests),
+           std::format("{} of {} refused ({})", grouped(limit.refused), grouped(limit.requests),
                        percent(limit.refused, limit.requests)));
   svg.text({Svg::margin, top + 18}, "quiet",
-           fmt::format("{} ({}{})", shortened(limit.description, 90), limit.algorithm,
+           std::format("{} ({}{})", shortened(limit.description, 90), limit.algorithm,
                        limit.dry_run ? ", dry run" : ""));
 
   const std::vector<Bar>& bars = limit.timeline.bars();
@@ -86,13 +86,13 @@ std::string to_svg(const Findings& findings) {
 
   const Totals& totals = findings.totals;
   std::string subtitle =
-      fmt::format("{} to {} UTC", utc_text(findings.first), utc_text(findings.last));
+      std::format("{} to {} UTC", utc_text(findings.first), utc_text(findings.last));
   if (rows.size() < findings.limits.size()) {
     subtitle +=
-        fmt::format("; {} of {} shown", rows.size(), counted(findings.limits.size(), "limit"));
+        std::format("; {} of {} shown", rows.size(), counted(findings.limits.size(), "limit"));
   }
   Svg svg(first_panel_top + panel_pitch * static_cast<double>(rows.size()) - 12,
-          fmt::format("{} of {} would be refused ({})", grouped(totals.refused),
+          std::format("{} of {} would be refused ({})", grouped(totals.refused),
                       counted(totals.requests(), "request"),
                       percent(totals.refused, totals.requests())),
           "Admitted and refused requests over time, for each limit.");
@@ -104,7 +104,7 @@ std::string to_svg(const Findings& findings) {
   }
   if (!rows.empty()) {
     svg.text({panel_right, key.y}, "small quiet end",
-             fmt::format("Each bar is {}.", rough_text(rows.front()->timeline.width())));
+             std::format("Each bar is {}.", rough_text(rows.front()->timeline.width())));
   }
   return std::move(svg).finish();
 }

@@ -1,8 +1,7 @@
 #include "simulate/log_stream.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 #include <set>
 
 #include "base/text.hpp"
@@ -139,7 +138,7 @@ std::optional<double> LogStream::share_read() const {
 }
 
 std::string LogStream::describe(Place place) const {
-  return fmt::format("{}:{}", files_[place.file].name(), place.line);
+  return std::format("{}:{}", files_[place.file].name(), place.line);
 }
 
 }  // namespace penstock::simulate

@@ -1,8 +1,7 @@
 #include "simulate/replay.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "base/text.hpp"
 #include "base/words.hpp"
@@ -95,7 +94,7 @@ Replay::Flight& Replay::spare_flight() {
   }
   if (flights_.size() == max_flights) {
     throw std::runtime_error(
-        fmt::format("at {} UTC, over {} requests are waiting or in flight, which is more than a "
+        std::format("at {} UTC, over {} requests are waiting or in flight, which is more than a "
                     "replay can hold; try a shorter max_wait or jitter",
                     utc_text(now_), grouped(max_flights)));
   }

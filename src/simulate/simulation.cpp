@@ -1,9 +1,8 @@
 #include "simulate/simulation.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <deque>
+#include <format>
 #include <future>
 #include <set>
 
@@ -90,17 +89,17 @@ std::vector<std::string> notes_on(const LimitScore& score, const LogStream& stre
   if (score.requests > 0 && stream.is_in_whole_seconds()) {
     const bool rivals_need_it = compares && limit.shape.period <= std::chrono::seconds(10);
     if (needs_finer_time(limit) || rivals_need_it) {
-      notes.push_back(fmt::format(
+      notes.push_back(std::format(
           "The log's times are whole seconds, too coarse for {}. Each second's requests were "
           "spread evenly over it, so take the figures as estimates.",
           needs_finer_time(limit) ? "this limit" : "the other algorithms at this rate"));
     }
   }
   if (score.keyless > 0) {
-    notes.push_back(fmt::format("{} had no key.", counted(score.keyless, "request")));
+    notes.push_back(std::format("{} had no key.", counted(score.keyless, "request")));
   }
   if (const auto overflows = limit.counters->tally().total(limit::Event::overflow)) {
-    notes.push_back(fmt::format("{} found the limit at max_keys, and shared overflow counters.",
+    notes.push_back(std::format("{} found the limit at max_keys, and shared overflow counters.",
                                 counted(overflows, "request")));
   }
   return notes;
@@ -140,7 +139,7 @@ std::vector<std::string> notes_on(const Snapshot& snapshot, const Contents& cont
   if (!snapshot.trusted_proxies.empty() && !contents.has_resolved_address &&
       !records(contents, "header:" + snapshot.client_ip_header)) {
     notes.push_back(
-        fmt::format("The log records no {}, so its addresses were taken for the callers' own.",
+        std::format("The log records no {}, so its addresses were taken for the callers' own.",
                     printable(snapshot.client_ip_header)));
   }
   const auto exempts_clients = [](const auto& route) { return !route.exempt_clients.empty(); };

@@ -1,8 +1,7 @@
 #include "simulate/svg.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 #include "base/unicode.hpp"
 
@@ -59,7 +58,7 @@ std::string escaped(std::string_view words) {
 }  // namespace
 
 Svg::Svg(double height, std::string_view title, std::string_view description)
-    : text_(fmt::format(
+    : text_(std::format(
           R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0:.0f}" height="{1:.0f}" viewBox="0 0 {0:.0f} {1:.0f}" role="img">
 <title>{2}</title>
 <desc>{3}</desc>
@@ -71,19 +70,19 @@ Svg::Svg(double height, std::string_view title, std::string_view description)
 }
 
 void Svg::text(Point at, std::string_view style, std::string_view words) {
-  text_ += fmt::format("<text class=\"{}\" x=\"{:.1f}\" y=\"{:.1f}\">{}</text>\n", style, at.x,
+  text_ += std::format("<text class=\"{}\" x=\"{:.1f}\" y=\"{:.1f}\">{}</text>\n", style, at.x,
                        at.y, escaped(words));
 }
 
 void Svg::line(const std::vector<Point>& points, std::string_view style) {
-  text_ += fmt::format(R"(<polyline class="{}" points=")", style);
-  for (const auto& [x, y] : points) text_ += fmt::format("{:.1f},{:.1f} ", x, y);
+  text_ += std::format(R"(<polyline class="{}" points=")", style);
+  for (const auto& [x, y] : points) text_ += std::format("{:.1f},{:.1f} ", x, y);
   text_.pop_back();
   text_ += "\"/>\n";
 }
 
 void Svg::box(Point corner, Point opposite, std::string_view style) {
-  text_ += fmt::format(
+  text_ += std::format(
       "<rect class=\"{}\" x=\"{:.1f}\" y=\"{:.1f}\" width=\"{:.1f}\" height=\"{:.1f}\"/>\n", style,
       corner.x, corner.y, opposite.x - corner.x, opposite.y - corner.y);
 }

@@ -1,8 +1,8 @@
 #include "simulate/text_report.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+#include <format>
 
+#include "base/text.hpp"
 #include "base/words.hpp"
 #include "simulate/timestamp.hpp"
 
@@ -12,16 +12,16 @@ namespace {
 std::string totals_text(const Findings& findings) {
   const Totals& totals = findings.totals;
   std::string text =
-      fmt::format("Replayed {}, from {} to {} UTC.\n\n", counted(totals.requests(), "request"),
+      std::format("Replayed {}, from {} to {} UTC.\n\n", counted(totals.requests(), "request"),
                   utc_text(findings.first), utc_text(findings.last));
   const std::size_t width = grouped(totals.requests()).size();
   const auto add = [&](std::uint64_t count, std::string_view what) {
-    text += fmt::format("  {:>{}} {:>6}  {}\n", grouped(count), width,
+    text += std::format("  {:>{}} {:>6}  {}\n", grouped(count), width,
                         percent(count, totals.requests()), what);
   };
   add(totals.admitted,
       totals.delayed == 0 ? "admitted"
-                          : fmt::format("admitted, {} of them after a wait of up to {}",
+                          : std::format("admitted, {} of them after a wait of up to {}",
                                         grouped(totals.delayed), rough_text(totals.longest_delay)));
   add(totals.refused, "refused by a limit");
   if (totals.rejected > 0) add(totals.rejected, "turned away for a missing or ambiguous key");
@@ -31,13 +31,13 @@ std::string totals_text(const Findings& findings) {
 
 std::string refusals_text(const LimitFindings& limit) {
   std::string text =
-      fmt::format("  would refuse {} of {} ({})", grouped(limit.refused),
+      std::format("  would refuse {} of {} ({})", grouped(limit.refused),
                   counted(limit.requests, "request"), percent(limit.refused, limit.requests));
   if (limit.refused == 0 || limit.is_shared) return text + "\n";
-  text += fmt::format(", from {}{}:\n", limit.callers_are_exact ? "" : "over ",
+  text += std::format(", from {}{}:\n", limit.callers_are_exact ? "" : "over ",
                       counted(limit.callers, "caller"));
   for (const auto& [who, refused] : limit.most_refused) {
-    text += fmt::format("    {:>{}}{}  {}\n", grouped(refused), grouped(limit.refused).size(),
+    text += std::format("    {:>{}}{}  {}\n", grouped(refused), grouped(limit.refused).size(),
                         limit.callers_are_exact ? "" : "+", who);
   }
   return text;
@@ -46,7 +46,7 @@ std::string refusals_text(const LimitFindings& limit) {
 std::string comparisons_text(const LimitFindings& limit) {
   if (limit.comparisons.empty()) return {};
   const auto row = [&](auto... cells) {
-    return fmt::format("  {:<16}{:>12}{:>8}{:>10}\n", cells...);
+    return std::format("  {:<16}{:>12}{:>8}{:>10}\n", cells...);
   };
   std::string text = row("under", "refused", "share", limit.is_shared ? "" : "callers");
   for (const auto& [algorithm, refused, callers] : limit.comparisons) {
@@ -57,16 +57,16 @@ std::string comparisons_text(const LimitFindings& limit) {
 }
 
 std::string limit_text(const LimitFindings& limit) {
-  std::string text = fmt::format("\n{}: {} ({}{})\n", limit.name, limit.description,
+  std::string text = std::format("\n{}: {} ({}{})\n", limit.name, limit.description,
                                  limit.algorithm, limit.dry_run ? ", dry run" : "");
   if (!limit.lacks.empty()) {
-    text += fmt::format("  not replayed: the log lacks {}\n", fmt::join(limit.lacks, ", "));
+    text += std::format("  not replayed: the log lacks {}\n", join(limit.lacks, ", "));
   } else if (limit.requests == 0) {
     text += "  no request met it\n";
   } else {
     text += refusals_text(limit) + comparisons_text(limit);
   }
-  for (const std::string& note : limit.notes) text += fmt::format("  Note: {}\n", note);
+  for (const std::string& note : limit.notes) text += std::format("  Note: {}\n", note);
   return text;
 }
 
@@ -75,13 +75,13 @@ std::string limit_text(const LimitFindings& limit) {
 std::string skipped_text(const Findings& findings) {
   std::string text;
   for (const auto& [reason, count, samples] : findings.skipped) {
-    text += fmt::format("\nLeft out {} of {}: {}\n", grouped(count),
+    text += std::format("\nLeft out {} of {}: {}\n", grouped(count),
                         counted(findings.lines, "line"), reason);
     for (const auto& [place, start] : samples) {
-      text += fmt::format("  {}{}{}\n", place, start.empty() ? "" : ": ", start);
+      text += std::format("  {}{}{}\n", place, start.empty() ? "" : ": ", start);
     }
     if (count > samples.size())
-      text += fmt::format("  and {} more\n", grouped(count - samples.size()));
+      text += std::format("  and {} more\n", grouped(count - samples.size()));
   }
   return text;
 }
@@ -90,15 +90,15 @@ std::string to_text(const Findings& findings) {
   std::string text = totals_text(findings);
   for (const LimitFindings& limit : findings.limits) text += limit_text(limit);
   if (findings.limits.empty()) text += "\nThe config has no limit.\n";
-  for (const std::string& note : findings.notes) text += fmt::format("\nNote: {}\n", note);
+  for (const std::string& note : findings.notes) text += std::format("\nNote: {}\n", note);
   return text + skipped_text(findings);
 }
 
 std::string to_text(const Boundary& boundary) {
   const auto row = [](auto... cells) {
-    return fmt::format("{:<16}{:>9}{:>9}{:>18}{:>16}\n", cells...);
+    return std::format("{:<16}{:>9}{:>9}{:>18}{:>16}\n", cells...);
   };
-  std::string text = fmt::format("A limit of {}/{}, at a window's edge:\n{}.\n\n", boundary.quota,
+  std::string text = std::format("A limit of {}/{}, at a window's edge:\n{}.\n\n", boundary.quota,
                                  boundary.period_text, boundary.describe());
   text += row("", "admitted", "refused", "most in " + rough_text(boundary.burst()), "peak rate");
   for (const BoundaryTrial& trial : boundary.trials) {
@@ -107,7 +107,7 @@ std::string to_text(const Boundary& boundary) {
                 grouped(boundary.peak_rate(trial)) + "/" + boundary.period_text);
   }
   return text +
-         fmt::format("\n\"jitter\" is a fixed window that holds its first requests for up to {}.\n",
+         std::format("\n\"jitter\" is a fixed window that holds its first requests for up to {}.\n",
                      rough_text(boundary.jitter()));
 }
 

@@ -1,7 +1,8 @@
 #include "simulate/timestamp.hpp"
 
 #include <cctz/time_zone.h>
-#include <fmt/core.h>
+
+#include <format>
 
 #include "base/text.hpp"
 
@@ -43,7 +44,7 @@ std::optional<Timestamp> parse_epoch(std::string_view text) {
 // Some JSON tools rewrite a large number as 1.7989e9.
 std::optional<Timestamp> parse_scientific(std::string_view text) {
   const auto number = parse_number<double>(text);
-  return number ? parse_epoch(fmt::format("{:.6f}", *number)) : std::nullopt;
+  return number ? parse_epoch(std::format("{:.6f}", *number)) : std::nullopt;
 }
 
 std::optional<WallTime> parse_minute(const std::string& minute, const std::string& zone) {

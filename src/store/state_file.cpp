@@ -1,7 +1,6 @@
 #include "store/state_file.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <sqlite3.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -11,6 +10,7 @@
 #include <bit>
 #include <cstring>
 #include <filesystem>
+#include <format>
 #include <unordered_map>
 
 #include "base/log.hpp"
@@ -61,13 +61,13 @@ struct Progress {
 [[noreturn]] void fail(const std::string& message) { throw std::runtime_error(message); }
 
 [[noreturn]] void fail_to_write(const std::string& path, const std::string& why) {
-  fail(fmt::format(
+  fail(std::format(
       "cannot save counters in {}: {}; set state_dir to a folder that can be written, or to none",
       path, why));
 }
 
 [[noreturn]] void fail_as_damaged(const std::string& path, const std::string& why) {
-  fail(fmt::format(
+  fail(std::format(
       "the state file {} is damaged ({}) and has been left as it is; restore it from a backup, or "
       "move it away to start every counter afresh",
       path, why));
@@ -86,7 +86,7 @@ class DirectoryLock {
     const int cause = errno;
     close(descriptor_);
     if (cause != EWOULDBLOCK) fail_to_write(directory, std::generic_category().message(cause));
-    fail(fmt::format("another penstock keeps its counters in {}; give each its own state_dir",
+    fail(std::format("another penstock keeps its counters in {}; give each its own state_dir",
                      directory));
   }
   DirectoryLock(const DirectoryLock&) = delete;
@@ -142,7 +142,7 @@ class StateFile::Tables {
         "PRAGMA journal_size_limit = 16777216");
     if (!is_new) return;
     database_.execute(
-        fmt::format("BEGIN; {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT",
+        std::format("BEGIN; {} PRAGMA application_id = {}; PRAGMA user_version = {}; COMMIT",
                     schema, application_id, format_version));
   }
 
@@ -195,7 +195,7 @@ class StateFile::Tables {
     if (owner != application_id) fail_as_damaged(path_, "it is some other program's database");
     const std::int64_t version = database_.integer("PRAGMA user_version");
     if (version > format_version) {
-      fail(fmt::format(
+      fail(std::format(
           "the state file {} has format {}, from a newer penstock than this one (format {}), and "
           "has been left as it is; upgrade, or move it away to start every counter afresh",
           path_, version, format_version));
@@ -355,7 +355,7 @@ void StateFile::save(const limit::Registry& registry, Instant now) {
   try {
     tables_->save(registry, now);
   } catch (const SqliteError& error) {
-    fail(fmt::format("cannot save counters in {}: {}", tables_->path(), error.what()));
+    fail(std::format("cannot save counters in {}: {}", tables_->path(), error.what()));
   }
 }
 

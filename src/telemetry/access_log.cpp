@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <format>
 
 #include "base/log.hpp"
 #include "base/text.hpp"
@@ -58,8 +59,8 @@ class AccessLog::Sink final : public spdlog::sinks::base_sink<spdlog::details::n
 
   void drop(std::string_view lines, std::string_view reason) {
     dropped_lines += std::ranges::count(lines, '\n');
-    complaints_.warn(Instant::now().steady,
-                     fmt::format("lines of the access log are being dropped: {}", reason));
+    warnings_.warn(Instant::now().steady,
+                   std::format("lines of the access log are being dropped: {}", reason));
   }
 
   std::atomic<std::size_t> waiting_batches = 0;
@@ -103,7 +104,7 @@ class AccessLog::Sink final : public spdlog::sinks::base_sink<spdlog::details::n
   int descriptor_ = -1;
   std::atomic<bool> is_file_ = false;
   bool is_mid_line_ = false;
-  log::Throttle complaints_;
+  log::Throttle warnings_;
 };
 
 AccessLog::AccessLog() : sink_(std::make_shared<Sink>()) {}
@@ -116,7 +117,7 @@ AccessLog::~AccessLog() {
 AccessLog::File::File(const std::string& path) : descriptor(open_for_appending(path)) {
   if (descriptor >= 0) return;
   const std::string reason = errno == ENXIO ? "nothing reads it" : net::describe_error(errno);
-  throw std::runtime_error(fmt::format("cannot open the access log {}: {}", path, reason));
+  throw std::runtime_error(std::format("cannot open the access log {}: {}", path, reason));
 }
 
 AccessLog::File::~File() { close(descriptor); }

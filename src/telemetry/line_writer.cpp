@@ -1,10 +1,9 @@
 #include "telemetry/line_writer.hpp"
 
-#include <fmt/chrono.h>
-
 #include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <boost/json/string.hpp>
+#include <format>
 
 #include "base/unicode.hpp"
 
@@ -86,10 +85,9 @@ void LineWriter::write(log::Format format, const Passage& passage, const http::P
 }
 
 void LineWriter::set_second(std::chrono::sys_seconds second) {
-  const std::tm parts = fmt::gmtime(second.time_since_epoch().count());
   second_ = second;
-  iso_second_ = fmt::format("{:%Y-%m-%dT%H:%M:%S}", parts);
-  combined_second_ = fmt::format(" - - [{:%d/%b/%Y:%H:%M:%S} +0000] \"", parts);
+  iso_second_ = std::format("{:%Y-%m-%dT%H:%M:%S}", second);
+  combined_second_ = std::format(" - - [{:%d/%b/%Y:%H:%M:%S} +0000] \"", second);
 }
 
 void LineWriter::write_combined(const Passage& passage, std::string_view address) {

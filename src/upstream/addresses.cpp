@@ -1,8 +1,7 @@
 #include "upstream/addresses.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <format>
 
 namespace penstock::upstream {
 namespace {
@@ -26,7 +25,7 @@ Addresses::Addresses(net::Loop& loop, const policy::Server& server, Owner& owner
     good_until_ = SteadyTime::min();
     resolver_.emplace(loop, server.host, server.port,
                       [this, &server](net::Resolver::Answer answer) {
-                        error_ = fmt::format("cannot resolve {}: {}", server.host, answer.error);
+                        error_ = std::format("cannot resolve {}: {}", server.host, answer.error);
                         on_answer(std::move(answer));
                       });
   }

@@ -2,11 +2,12 @@
 
 namespace penstock::upstream {
 
-Fetch::Fetch(Commons& commons, const policy::Upstream& upstream, const policy::Server& server,
-             std::string_view target, std::function<void(const Result&)> on_result)
-    : pool_(commons, upstream, server, Pool::Use::any),
+Fetch::Fetch(PoolContext& pool_context, const policy::Upstream& upstream,
+             const policy::Server& server, std::string_view target,
+             std::function<void(const Result&)> on_result)
+    : pool_(pool_context, upstream, server, Pool::Use::any),
       on_result_(std::move(on_result)),
-      deadline_(commons.loop, [this] { conclude("it did not answer in time"); }) {
+      deadline_(pool_context.loop, [this] { conclude("it did not answer in time"); }) {
   request_.method = "GET";
   request_.target = request_.arena.copy(target);
   request_.fields.add("Host", upstream.host.empty() ? server.authority : upstream.host);

@@ -2,12 +2,12 @@
 
 namespace penstock::upstream {
 
-std::shared_ptr<Group> Group::make(Commons& commons, std::shared_ptr<Target> target) {
-  return {new Group(commons, std::move(target)), [](Group* group) { group->retire(); }};
+std::shared_ptr<Group> Group::make(PoolContext& pool_context, std::shared_ptr<Target> target) {
+  return {new Group(pool_context, std::move(target)), [](Group* group) { group->destroy_later(); }};
 }
 
-Group::Group(Commons& commons, std::shared_ptr<Target> target)
-    : Resident(commons.loop), commons_(commons), target_(std::move(target)) {
+Group::Group(PoolContext& pool_context, std::shared_ptr<Target> target)
+    : LoopOwned(pool_context.loop), pool_context_(pool_context), target_(std::move(target)) {
   for (const policy::Server& server : target_->settings.servers) {
     members_.push_back({members_.size(), server, target_->health[members_.size()]});
   }
@@ -34,7 +34,7 @@ Group::Member* Group::choose(const ServerSet& excluded) {
 
 Pool& Group::pool(Member& member, Pool::Use use) {
   std::unique_ptr<Pool>& pool = member.pools[std::to_underlying(use)];
-  if (!pool) pool = std::make_unique<Pool>(commons_, target_->settings, member.server, use);
+  if (!pool) pool = std::make_unique<Pool>(pool_context_, target_->settings, member.server, use);
   return *pool;
 }
 

@@ -14,7 +14,7 @@ namespace penstock::upstream {
 using ServerSet = std::bitset<policy::Upstream::most_servers>;
 
 // One worker's view of an upstream: its connections, and which server gets the next request.
-class Group final : public net::Resident {
+class Group final : public net::LoopOwned {
  public:
   struct Member {
     std::size_t index;
@@ -27,10 +27,10 @@ class Group final : public net::Resident {
   };
 
   // The last holder may let go from within one of the group's own calls.
-  static std::shared_ptr<Group> make(Commons& commons, std::shared_ptr<Target> target);
+  static std::shared_ptr<Group> make(PoolContext& pool_context, std::shared_ptr<Target> target);
 
   Target& target() const { return *target_; }
-  ConnectionShares& shares() const { return commons_.shares; }
+  ConnectionShares& shares() const { return pool_context_.shares; }
 
   // The least loaded server that is not excluded and passes its health checks. One that is
   // resting is the last resort.
@@ -38,9 +38,9 @@ class Group final : public net::Resident {
   Pool& pool(Member& member, Pool::Use use);
 
  private:
-  Group(Commons& commons, std::shared_ptr<Target> target);
+  Group(PoolContext& pool_context, std::shared_ptr<Target> target);
 
-  Commons& commons_;
+  PoolContext& pool_context_;
   std::shared_ptr<Target> target_;
   std::vector<Member> members_;
   // Where the search starts, so that equals take turns.

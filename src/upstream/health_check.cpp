@@ -8,13 +8,14 @@ constexpr unsigned failures_to_set_aside = 2;
 
 }  // namespace
 
-HealthCheck::HealthCheck(Commons& commons, std::shared_ptr<Target> target, std::size_t server)
+HealthCheck::HealthCheck(PoolContext& pool_context, std::shared_ptr<Target> target,
+                         std::size_t server)
     : target_(std::move(target)),
       settings_(*target_->settings.health_check),
       health_(target_->health[server]),
-      fetch_(commons, target_->settings, target_->settings.servers[server], settings_.path,
+      fetch_(pool_context, target_->settings, target_->settings.servers[server], settings_.path,
              [this](const Fetch::Result& result) { on_result(result); }),
-      next_check_(commons.loop, [this] { fetch_.start(settings_.timeout); }) {
+      next_check_(pool_context.loop, [this] { fetch_.start(settings_.timeout); }) {
   next_check_.set(Duration::zero());
 }
 

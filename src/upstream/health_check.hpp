@@ -10,7 +10,7 @@ namespace penstock::upstream {
 // Asks one server for its `health_check` path, again and again, and records how it answers.
 class HealthCheck {
  public:
-  HealthCheck(Commons& commons, std::shared_ptr<Target> target, std::size_t server);
+  HealthCheck(PoolContext& pool_context, std::shared_ptr<Target> target, std::size_t server);
 
   const Target& target() const { return *target_; }
 

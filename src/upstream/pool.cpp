@@ -5,18 +5,18 @@
 
 namespace penstock::upstream {
 
-void Commons::close_spare_connections() {
+void PoolContext::close_spare_connections() {
   for (Pool& pool : pools) pool.dismiss_sessions_with_room();
 }
 
-Pool::Pool(Commons& commons, const policy::Upstream& upstream, const policy::Server& server,
-           Use use)
-    : commons_(commons),
+Pool::Pool(PoolContext& pool_context, const policy::Upstream& upstream,
+           const policy::Server& server, Use use)
+    : pool_context_(pool_context),
       upstream_(upstream),
       server_(server),
       use_(use),
-      addresses_(commons.loop, server, *this) {
-  commons.pools.push_back(*this);
+      addresses_(pool_context.loop, server, *this) {
+  pool_context.pools.push_back(*this);
   if (server.scheme == policy::Scheme::h2c) expect_streams(h2::UpstreamSession::most_streams);
 }
 
@@ -26,7 +26,7 @@ void Pool::expect_streams(std::size_t count) {
 
 Pool::~Pool() {
   on_addresses_changed();
-  while (!dials_.empty()) dials_.front().cancel();
+  while (!connectors_.empty()) connectors_.front().cancel();
 }
 
 http::UpstreamSession* Pool::find_room() {
@@ -42,7 +42,7 @@ http::UpstreamSession* Pool::find_room() {
 void Pool::on_room(http::UpstreamSession& session) {
   session.unlink();
   with_room_.push_front(session);
-  if (!waiters_.empty()) commons_.loop.defer(serve_waiters_);
+  if (!waiters_.empty()) pool_context_.loop.defer(serve_waiters_);
 }
 
 void Pool::dismiss_sessions_with_room() {
@@ -60,7 +60,7 @@ void Pool::wait(Waiter& waiter) {
   // Those who need a new connection go first, which is where on_dialled() starts.
   waiter.needs_new_connection ? waiters_.push_front(waiter) : waiters_.push_back(waiter);
   ++waiter_count_;
-  dial_for_waiters();
+  connect_for_waiters();
 }
 
 void Pool::stop_waiting(Waiter& waiter) {
@@ -84,20 +84,21 @@ void Pool::serve_waiters() {
 
 // Connecting
 
-void Pool::dial_for_waiters() {
-  while (has_waiters_beyond_dials()) {
-    if (commons_.loop.outgoing_connections + dial_count_ >= commons_.shares.capacity) {
-      commons_.close_spare_connections();
+void Pool::connect_for_waiters() {
+  while (has_waiters_beyond_connectors()) {
+    if (pool_context_.loop.outgoing_connections + connector_count_ >=
+        pool_context_.shares.capacity) {
+      pool_context_.close_spare_connections();
     }
-    auto* dial = new Dial(commons_.loop, *this, waiters_.back().connect_timeout);
-    dials_.push_back(*dial);
-    ++dial_count_;
+    auto* dial = new Connector(pool_context_.loop, *this, waiters_.back().connect_timeout);
+    connectors_.push_back(*dial);
+    ++connector_count_;
     if (addresses_.are_known()) dial->connect(addresses_.take_turn(), addresses_.error());
   }
 }
 
 void Pool::on_addresses_known() {
-  for (Dial& dial : dials_) {
+  for (Connector& dial : connectors_) {
     if (!dial.has_started()) dial.connect(addresses_.take_turn(), addresses_.error());
   }
 }
@@ -109,30 +110,30 @@ void Pool::prepare(net::Connection& connection) {
   connection.connect_tls(*upstream_.tls.context, name, allows_http2());
 }
 
-void Pool::on_dialled(std::unique_ptr<net::Connection> connection) {
-  --dial_count_;
+void Pool::on_connected(std::unique_ptr<net::Connection> connection) {
+  --connector_count_;
   const bool is_http2 = connection->tls() != nullptr
                             ? connection->tls()->chose_http2()
                             : allows_http2() && server_.scheme == policy::Scheme::h2c;
   http::UpstreamSession* session = nullptr;
   if (is_http2) {
-    session = new h2::UpstreamSession(commons_.loop, std::move(connection), *this,
+    session = new h2::UpstreamSession(pool_context_.loop, std::move(connection), *this,
                                       streams_per_connection_);
   } else {
     streams_per_connection_ = 1;
-    session =
-        new h1::UpstreamSession(commons_.loop, std::move(connection), *this, commons_.scratch);
+    session = new h1::UpstreamSession(pool_context_.loop, std::move(connection), *this,
+                                      pool_context_.scratch);
   }
   with_room_.push_front(*session);
   while (!waiters_.empty() && session->has_room()) take_first_waiter().on_session(*session);
   serve_waiters();
-  dial_for_waiters();
+  connect_for_waiters();
 }
 
-void Pool::on_dial_failed(const http::Failure& failure) {
-  --dial_count_;
-  if (failure.kind == http::Failure::Kind::unavailable) commons_.close_spare_connections();
-  while (has_waiters_beyond_dials()) take_first_waiter().on_no_session(failure);
+void Pool::on_connect_failed(const http::Failure& failure) {
+  --connector_count_;
+  if (failure.kind == http::Failure::Kind::unavailable) pool_context_.close_spare_connections();
+  while (has_waiters_beyond_connectors()) take_first_waiter().on_no_session(failure);
 }
 
 }  // namespace penstock::upstream

@@ -4,17 +4,17 @@
 #include "policy/settings.hpp"
 #include "upstream/addresses.hpp"
 #include "upstream/connection_shares.hpp"
-#include "upstream/dial.hpp"
+#include "upstream/connector.hpp"
 
 namespace penstock::upstream {
 
 class Pool;
 
 // What all the pools on one loop share.
-struct Commons {
+struct PoolContext {
   net::Loop& loop;
   http::ResponseHead scratch;
-  List<Pool, Commons> pools;
+  List<Pool, PoolContext> pools;
   ConnectionShares shares;
 
   // Gives back the descriptors of connections that are only being kept for later.
@@ -22,9 +22,9 @@ struct Commons {
 };
 
 // One worker's connections to one server. It opens no more than its requests need at once.
-class Pool final : public Link<Commons>,
+class Pool final : public Link<PoolContext>,
                    http::UpstreamSession::Owner,
-                   Dial::Owner,
+                   Connector::Owner,
                    Addresses::Owner {
  public:
   class Waiter : public Link<Waiter> {
@@ -50,7 +50,8 @@ class Pool final : public Link<Commons>,
   };
   static constexpr std::size_t use_count = 3;
 
-  Pool(Commons& commons, const policy::Upstream& upstream, const policy::Server& server, Use use);
+  Pool(PoolContext& pool_context, const policy::Upstream& upstream, const policy::Server& server,
+       Use use);
   ~Pool();
 
   bool needs_connection_each() const { return streams_per_connection_ == 1; }
@@ -69,25 +70,25 @@ class Pool final : public Link<Commons>,
   void on_address_failed(const net::Endpoint& endpoint) override {
     addresses_.note_failure(endpoint);
   }
-  void on_dialled(std::unique_ptr<net::Connection> connection) override;
-  void on_dial_failed(const http::Failure& failure) override;
+  void on_connected(std::unique_ptr<net::Connection> connection) override;
+  void on_connect_failed(const http::Failure& failure) override;
 
   void on_addresses_known() override;
   void on_addresses_changed() override;
   bool has_connections() const override {
-    return !with_room_.empty() || !full_.empty() || !dials_.empty();
+    return !with_room_.empty() || !full_.empty() || !connectors_.empty();
   }
 
   bool allows_http2() const { return use_ != Use::upgrades; }
   void expect_streams(std::size_t count);
   void serve_waiters();
-  void dial_for_waiters();
-  bool has_waiters_beyond_dials() const {
-    return waiter_count_ > dial_count_ * streams_per_connection_;
+  void connect_for_waiters();
+  bool has_waiters_beyond_connectors() const {
+    return waiter_count_ > connector_count_ * streams_per_connection_;
   }
   Waiter& take_first_waiter();
 
-  Commons& commons_;
+  PoolContext& pool_context_;
   const policy::Upstream& upstream_;
   const policy::Server& server_;
   const Use use_;
@@ -98,9 +99,9 @@ class Pool final : public Link<Commons>,
   // Most recently used first, so that the rest fall idle and close.
   List<http::UpstreamSession, http::UpstreamSession> with_room_;
   List<http::UpstreamSession, http::UpstreamSession> full_;
-  List<Dial, Dial> dials_;
+  List<Connector, Connector> connectors_;
   List<Waiter, Waiter> waiters_;
-  std::size_t dial_count_ = 0;
+  std::size_t connector_count_ = 0;
   std::size_t waiter_count_ = 0;
   net::Task serve_waiters_ = net::Task::of<&Pool::serve_waiters>(this);
 };

@@ -1,5 +1,7 @@
 #include "upstream/target.hpp"
 
+#include <format>
+
 #include "base/log.hpp"
 
 namespace penstock::upstream {
@@ -11,7 +13,7 @@ constexpr Duration rest = std::chrono::seconds(2);
 
 void Health::note_failure(SteadyTime now, std::string_view reason) {
   if (rests_until_.exchange(now + rest) == never_failed && has_peers_) {
-    complaints_.warn(now, fmt::format("{} is set aside: {}", url_, reason));
+    warnings_.warn(now, std::format("{} is set aside: {}", url_, reason));
   }
 }
 

@@ -39,7 +39,7 @@ class Health {
   std::atomic<SteadyTime> rests_until_ = never_failed;
   std::atomic<bool> last_timed_out_ = false;
   std::atomic<bool> passes_checks_ = true;
-  log::Throttle complaints_;
+  log::Throttle warnings_;
 };
 
 // An upstream as all workers see it. It outlives reloads that leave its settings as they were.
@@ -55,7 +55,7 @@ struct Target {
   // Only of requests that held a concurrency slot, over HTTP/2.
   ResponseTimes response_times;
   // For the requests that it fails.
-  log::Throttle complaints;
+  log::Throttle warnings;
   std::atomic<bool> has_seen_connection_login = false;
 };
 

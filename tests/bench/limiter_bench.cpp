@@ -2,14 +2,15 @@
 //
 //   cmake --preset release -DPENSTOCK_TESTS=ON && cmake --build build --target bench_limiter
 //   build/bench_limiter [memory | decisions | state | config]
-#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <ctime>
 #include <filesystem>
+#include <format>
 #include <fstream>
+#include <print>
 
 #include "config/load.hpp"
 #include "limit/local_store.hpp"
@@ -88,7 +89,7 @@ void time_hot_key(const char* name, const limit::Shape& shape) {
   Charger charger(counters);
   charger.use_key(1);
   Instant now = start;
-  fmt::print("one decision, hot key, {}: {:.0f} ns\n", name,
+  std::print("one decision, hot key, {}: {:.0f} ns\n", name,
              nanoseconds_each([&](int /*call*/) { charger.charge(now = now + 1us); }));
 }
 
@@ -116,7 +117,7 @@ void measure_growth(const char* name, const limit::Shape& shape) {
   }
   double mean = 0;
   for (const double size : sizes) mean += size / static_cast<double>(sizes.size());
-  fmt::print(
+  std::print(
       "{}, 100,000 to 10 million keys: {:.1f} bytes a key (at most {:.1f}), {:.0f} ns a new key\n",
       name, mean, std::ranges::max(sizes), total * 1e9 / most_keys);
 
@@ -125,7 +126,7 @@ void measure_growth(const char* name, const limit::Shape& shape) {
     longest_sweep =
         std::max(longest_sweep, seconds_for([&] { counters.sweep(start + 2h, part, 1); }));
   }
-  fmt::print(
+  std::print(
       "  longest {} inserts {:.2f} ms, longest sweep {:.2f} ms, {:.1f} MB left once expired\n",
       batch, longest * 1e3, longest_sweep * 1e3, (resident_bytes() - empty) / 1e6);
 }
@@ -152,12 +153,12 @@ void time_state_file() {
         charger.charge(start);
       }
       file.save(registry, start);
-      fmt::print("changing and saving {} of a million counters: {} ms\n", changed,
+      std::print("changing and saving {} of a million counters: {} ms\n", changed,
                  (Instant::now().steady - before) / 1ms);
     }
   }
   limit::Registry registry;
-  fmt::print("loading a million counters: {:.2f} s\n", seconds_for([&] {
+  std::print("loading a million counters: {:.2f} s\n", seconds_for([&] {
                expect(store::StateFile(folder).load(registry, start) == keys, "some were lost");
              }));
   std::filesystem::remove_all(folder);
@@ -172,8 +173,8 @@ void time_admission(const char* name, const std::string& limit, int routes, bool
   std::string yaml = "upstream: http://127.0.0.1:1\nlimits: {one: " + limit + "}\nroutes:\n";
   std::vector<std::string> targets;
   for (int route = 0; route < routes; ++route) {
-    yaml += fmt::format("  - {{path: /api/r{}, limit: one}}\n", route);
-    targets.push_back(fmt::format("/api/r{}/items/42?page=2", route));
+    yaml += std::format("  - {{path: /api/r{}, limit: one}}\n", route);
+    targets.push_back(std::format("/api/r{}/items/42?page=2", route));
   }
   const auto snapshot = config::load_text(yaml, "bench.yaml").snapshot;
   limit::Registry registry;
@@ -201,7 +202,7 @@ void time_admission(const char* name, const std::string& limit, int routes, bool
     admission.finish(true, start);
   });
   expect((admission.outcome() == policy::Outcome::allowed) == admits, "the wrong outcome");
-  fmt::print("whole admission, {}, {} routes: {:.0f} ns\n", name, routes, time);
+  std::print("whole admission, {}, {} routes: {:.0f} ns\n", name, routes, time);
 }
 
 void time_config(int clients) {
@@ -210,10 +211,10 @@ void time_config(int clients) {
       "routes: [{path: /, limit: {name: a, per: client, rate: {default: 1/month}}}]\n"
       "clients:\n  key: header:K\n  list:\n";
   for (int client = 0; client < clients; ++client) {
-    yaml += fmt::format("    - {{name: c{0}, keys: [key-{0}], plan: pro, reset_day: {1}}}\n",
+    yaml += std::format("    - {{name: c{0}, keys: [key-{0}], plan: pro, reset_day: {1}}}\n",
                         client, client % 28 + 1);
   }
-  fmt::print("loading {} clients: {:.2f} s\n", clients, seconds_for([&] {
+  std::print("loading {} clients: {:.2f} s\n", clients, seconds_for([&] {
                expect(config::load_text(yaml, "bench.yaml").errors.empty(), "a bad config");
              }));
 }
@@ -241,6 +242,6 @@ int main(int count, char** arguments) try {
     time_config(100'000);
   }
 } catch (const std::exception& error) {
-  fmt::print(stderr, "{}\n", error.what());
+  std::print(stderr, "{}\n", error.what());
   return 1;
 }

@@ -1,7 +1,7 @@
-#include <fmt/core.h>
 
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
+#include <format>
 
 #include "fuzz/target.hpp"
 #include "policy/cost_meter.hpp"
@@ -22,7 +22,7 @@ struct Values final : policy::JsonScanner::Listener {
   }
 
   void on_value(std::size_t field, std::string_view text) override {
-    lines.push_back(fmt::format("{}={}\n", cost.json_fields[field], text));
+    lines.push_back(std::format("{}={}\n", cost.json_fields[field], text));
     all += lines.back();
   }
 
@@ -43,7 +43,7 @@ void walk(const json::value& value, const std::string& path, bool strings_only,
              (value.is_string() || (value.is_number() && !strings_only))) {
     const std::string text =
         value.is_string() ? std::string(value.get_string()) : json::serialize(value);
-    lines.push_back(fmt::format("{}={}\n", path.substr(1),
+    lines.push_back(std::format("{}={}\n", path.substr(1),
                                 text.substr(0, policy::JsonScanner::max_value_size)));
   }
 }

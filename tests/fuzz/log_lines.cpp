@@ -1,4 +1,5 @@
-#include <fmt/core.h>
+
+#include <format>
 
 #include "base/text.hpp"
 #include "fuzz/target.hpp"
@@ -12,14 +13,14 @@ struct Log {
   std::string read(std::string_view line) {
     simulate::Entry entry;
     if (const auto flaw = parser.parse(line, entry)) {
-      return fmt::format("flaw {}", static_cast<int>(*flaw));
+      return std::format("flaw {}", static_cast<int>(*flaw));
     }
     std::string_view text = entry.text;
     require(text.ends_with('\n') && http::is_token(take_until(text, '\n')) &&
                 (text.starts_with('/') || text.starts_with('*')),
             "an entry has a method and a target");
     require(entry.duration >= Duration() && entry.time > WallTime(), "its times are plausible");
-    return fmt::format("{} {} {} {} {}", entry.time.time_since_epoch().count(),
+    return std::format("{} {} {} {} {}", entry.time.time_since_epoch().count(),
                        entry.duration.count(), entry.address.to_string(), entry.status, entry.text);
   }
 

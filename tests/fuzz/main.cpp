@@ -1,11 +1,12 @@
 // One libFuzzer program for all targets: `fuzz --target=NAME --seeds=FOLDER [LIBFUZZER
 // ARGUMENT]...` The target's seeds are written to the folder. With no target, it lists them.
-#include <fmt/core.h>
 
 #include <cstdint>
 #include <cstdlib>
+#include <format>
 #include <fstream>
 #include <map>
+#include <print>
 #include <random>
 #include <span>
 
@@ -31,14 +32,14 @@ std::string_view option(std::span<char*> arguments, std::string_view prefix) {
 void choose_target(std::span<char*> arguments) {
   const std::string_view name = option(arguments, "--target=");
   if (!targets().contains(name)) {
-    if (!name.empty()) fmt::print(stderr, "There is no target {}. There are:\n", name);
-    for (const auto& [known, target] : targets()) fmt::print("{}\n", known);
+    if (!name.empty()) std::print(stderr, "There is no target {}. There are:\n", name);
+    for (const auto& [known, target] : targets()) std::print("{}\n", known);
     std::exit(name.empty() ? 0 : 2);
   }
   chosen = targets()[name];
   const std::string_view folder = option(arguments, "--seeds=");
   for (std::size_t index = 0; !folder.empty() && index < chosen->seeds.size(); ++index) {
-    std::ofstream(fmt::format("{}/seed-{}", folder, index)) << chosen->seeds[index];
+    std::ofstream(std::format("{}/seed-{}", folder, index)) << chosen->seeds[index];
   }
 }
 
@@ -51,12 +52,12 @@ Target::Target(std::string_view target_name, Run target_run, std::vector<std::st
 
 void require(bool holds, std::string_view property) {
   if (holds) return;
-  fmt::print(stderr, "Does not hold: {}\n", property);
+  std::print(stderr, "Does not hold: {}\n", property);
   std::abort();
 }
 
 void require_same(std::string_view one, std::string_view other, std::string_view property) {
-  if (one != other) fmt::print(stderr, "One:   {:?}\nOther: {:?}\n", one, other);
+  if (one != other) std::print(stderr, "One:   {:?}\nOther: {:?}\n", one, other);
   require(one == other, property);
 }
 

@@ -1,6 +1,6 @@
 #include "fuzz/message.hpp"
 
-#include <fmt/core.h>
+#include <format>
 
 #include "fuzz/target.hpp"
 #include "fuzz/wire.hpp"
@@ -24,7 +24,7 @@ template <class Head>
 std::string describe_rest(const Message<Head>& message) {
   const Head& head = message.head;
   const bool has_trailers = head.has_body && !head.content_length;
-  return fmt::format("{} upgrade={} body={} {}\n", describe_fields(head.fields), head.upgrade,
+  return std::format("{} upgrade={} body={} {}\n", describe_fields(head.fields), head.upgrade,
                      message.body, has_trailers ? describe_fields(message.trailers.fields) : "");
 }
 
@@ -128,13 +128,13 @@ void check_round_trip(const Message<Head>& message) {
 }  // namespace
 
 std::string describe(const Request& request) {
-  return fmt::format("{} {} te={} {}", request.head.method, request.head.target,
+  return std::format("{} {} te={} {}", request.head.method, request.head.target,
                      request.head.accepts_trailers, describe_rest(request));
 }
 
 std::string describe(const Response& response) {
   const http::ResponseHead& head = response.head;
-  return fmt::format("{} {} {}", head.status,
+  return std::format("{} {} {}", head.status,
                      head.reason.empty() ? http::reason_phrase(head.status) : head.reason,
                      describe_rest(response));
 }

@@ -1,5 +1,5 @@
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+
+#include <format>
 
 #include "base/text.hpp"
 #include "fuzz/target.hpp"
@@ -9,7 +9,7 @@ namespace penstock::fuzz {
 namespace {
 
 std::string segments_of(const http::PlainPath& path, std::size_t skipped = 0) {
-  return fmt::format("{}", fmt::join(path.segments().subspan(skipped), "\n/"));
+  return join(path.segments().subspan(skipped), "\n/");
 }
 
 std::string reading_of(std::string_view path, http::Quirks quirks = 0) {
@@ -24,7 +24,7 @@ std::string respelled(std::string_view path) {
   for (std::size_t at = 0; at < path.size(); ++at) {
     const char letter = path[at];
     if (letter != '/' && at % 3 == 0) {
-      text += fmt::format("%{:02X}", static_cast<unsigned char>(letter));
+      text += std::format("%{:02X}", static_cast<unsigned char>(letter));
     } else {
       text += letter >= 'a' && letter <= 'z' ? static_cast<char>(letter - 'a' + 'A') : letter;
     }

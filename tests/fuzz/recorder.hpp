@@ -52,7 +52,7 @@ class Server final : public http::RequestHandler {
   std::string conclude() const;
 
  private:
-  struct Call final : Recording<http::RequestHead, http::Listener> {
+  struct Call final : Recording<http::RequestHead, http::StreamListener> {
     void on_end(const http::Fields& trailers) override;
   };
 

@@ -1,6 +1,6 @@
 // Whole requests through a real proxy, from head to access line, under generated configs.
 
-#include <fmt/format.h>
+#include <format>
 
 #include "config/load.hpp"
 #include "fuzz/target.hpp"
@@ -42,7 +42,7 @@ std::string choose_limit(Choices& choices) {
        "'query:k', missing: skip", "'cookie:k'", "[ip, 'body:k']", "'jwt:sub'"});
   const std::string_view when =
       choices.among({"", ", when: {methods: POST}", ", when: {query: {a: 'b*'}}"});
-  return fmt::format("{{{}, per: {}{}}}", kind, per, when);
+  return std::format("{{{}, per: {}{}}}", kind, per, when);
 }
 
 // Only the routes that need a key are given the secret.
@@ -51,7 +51,7 @@ std::string choose_route(Choices& choices, std::string_view path, bool rejects_u
       choices.among({"", ", public: true", ", exact: true", ", strip_prefix: true",
                      ", methods: [POST]", ", exempt: [ann, '::']", ", max_body: 16"});
   const bool needs_key = rejects_unknown && !options.contains("public");
-  return fmt::format("  - {{path: '{}', limit: {}{}{}}}\n", path, choose_limit(choices), options,
+  return std::format("  - {{path: '{}', limit: {}{}{}}}\n", path, choose_limit(choices), options,
                      needs_key ? ", request_headers: {X-Secret: upstream-secret}" : "");
 }
 
@@ -62,7 +62,7 @@ std::string choose_config(Choices choices) {
                      "['jwt:sub', 'header:Authorization']"});
   const std::string_view plan_from = choices.among({"'jwt:plan'", "'path:id'", "'body:plan'"});
   const std::string_view format = choices.among({"text", "json"});
-  std::string text = fmt::format(R"(
+  std::string text = std::format(R"(
 log: {{access: stdout, format: {}}}
 admin: 127.0.0.1:0
 usage_path: /usage

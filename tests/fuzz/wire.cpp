@@ -11,13 +11,13 @@ namespace {
 using namespace std::chrono_literals;
 
 struct Switchboard {
-  Switchboard() { roster.set_timeouts({1h, 1h, 1h}); }
+  Switchboard() { client_connections.set_timeouts({1h, 1h, 1h}); }
 
   testing::Scratch folder;
   net::Endpoint address = net::Endpoint::unix_path(folder.path() + "/socket");
   net::Socket listener = net::Socket::listen(address, false);
   net::Loop loop;
-  net::Roster roster{loop};
+  net::ClientConnections client_connections{loop};
 };
 
 Switchboard& switchboard() {
@@ -42,7 +42,7 @@ Wire::Wire() : far_(net::Socket::connect(switchboard().address)) {
 }
 
 net::Loop& Wire::loop() { return switchboard().loop; }
-std::size_t Wire::open_sessions() { return switchboard().roster.connections().value(); }
+std::size_t Wire::open_sessions() { return switchboard().client_connections.connections().value(); }
 
 std::unique_ptr<net::Connection> Wire::take_connection() {
   return std::make_unique<net::Connection>(
@@ -50,8 +50,9 @@ std::unique_ptr<net::Connection> Wire::take_connection() {
 }
 
 net::ClientSession* Wire::take_client() {
-  net::Roster& roster = switchboard().roster;
-  return new Newcomer(roster, {std::move(near_), IpAddress(), roster.connections().add()});
+  net::ClientConnections& client_connections = switchboard().client_connections;
+  return new Newcomer(client_connections,
+                      {std::move(near_), IpAddress(), client_connections.connections().add()});
 }
 
 void Wire::send(std::string_view bytes) {

@@ -1,5 +1,5 @@
-#include <fmt/core.h>
 
+#include <format>
 #include <functional>
 #include <random>
 #include <string>
@@ -13,7 +13,7 @@ namespace {
 
 std::string describe(const http::Fields& fields) {
   std::string text;
-  for (const http::Field& field : fields) text += fmt::format("{}={};", field.name, field.value);
+  for (const http::Field& field : fields) text += std::format("{}={};", field.name, field.value);
   return text;
 }
 
@@ -102,7 +102,7 @@ TEST_CASE("a request whose framing two parsers could read differently is refused
       "Transfer-Encoding: x\r\nContent-Length: 1", "Content-Length: 1\r\nContent-Length: 2",
       "Content-Length: +1", "Content-Length : 1", "Content-Length: 99999999999999999999");
   CAPTURE(fields);
-  CHECK(Request(fmt::format("POST / HTTP/1.1\r\nHost: h\r\n{}\r\n\r\n", fields)).status == 400);
+  CHECK(Request(std::format("POST / HTTP/1.1\r\nHost: h\r\n{}\r\n\r\n", fields)).status == 400);
 }
 
 TEST_CASE("an absolute target becomes a path and a host") {
@@ -115,7 +115,7 @@ TEST_CASE("an absolute target becomes a path and a host") {
 TEST_CASE("only an upgrade to WebSocket is kept") {
   const auto upgrade = [](std::string_view to) {
     const Request request(
-        fmt::format("GET / HTTP/1.1\r\nHost: h\r\nConnection: Upgrade\r\nUpgrade: {}\r\n\r\n", to));
+        std::format("GET / HTTP/1.1\r\nHost: h\r\nConnection: Upgrade\r\nUpgrade: {}\r\n\r\n", to));
     return std::string(request.head.upgrade);
   };
   CHECK(upgrade("WebSocket") == "websocket");
@@ -152,7 +152,7 @@ TEST_CASE("a chunked body decodes the same however it is split") {
     for (auto chunks = random() % 4; chunks > 0; --chunks) {
       std::string chunk(1 + random() % 20, ' ');
       for (char& letter : chunk) letter = "0\r\nx"[random() % 4];
-      wire += fmt::format("{:0{}x}{}\r\n{}\r\n", chunk.size(), 1 + random() % 3,
+      wire += std::format("{:0{}x}{}\r\n{}\r\n", chunk.size(), 1 + random() % 3,
                           random() % 3 == 0 ? ";a=\"b\"" : "", chunk);
       data += chunk;
     }

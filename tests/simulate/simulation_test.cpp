@@ -1,7 +1,6 @@
 #include "simulate/simulation.hpp"
 
-#include <fmt/format.h>
-
+#include <format>
 #include <numeric>
 
 #include "config/load.hpp"
@@ -19,7 +18,7 @@ using testing::with_limit;
 std::string logged(int count, int millisecond, const std::string& more = "") {
   std::string lines;
   while (count-- > 0) {
-    lines += fmt::format(R"({{"start_time":{},"method":"GET","path":"/","ip":"192.0.2.1"{}}})",
+    lines += std::format(R"({{"start_time":{},"method":"GET","path":"/","ip":"192.0.2.1"{}}})",
                          1'800'000'000'000 + millisecond, more) +
              "\n";
   }
@@ -39,7 +38,7 @@ Findings simulated(const std::string& yaml, const std::string& log, bool compare
 std::string compared(const LimitFindings& limit) {
   std::string text;
   for (const auto& [algorithm, refused, callers] : limit.comparisons) {
-    text += fmt::format("{} {}; ", algorithm, refused);
+    text += std::format("{} {}; ", algorithm, refused);
   }
   return text;
 }
@@ -49,7 +48,7 @@ TEST_CASE("Each algorithm meets the boundary burst in its own way, at any period
       try_boundary(GENERATE("100/s", "100/7ms", "100 per minute", "100/week", "100/month"));
   REQUIRE(boundary.trials.size() == 4);
   const auto figures = [&](const BoundaryTrial& trial) {
-    return fmt::format("{} {} {} {}", trial.name, trial.admitted.size(), trial.refused.size(),
+    return std::format("{} {} {} {}", trial.name, trial.admitted.size(), trial.refused.size(),
                        boundary.peak_rate(trial));
   };
   CHECK(figures(boundary.trials[0]) == "fixed-window 200 0 1000");

@@ -9,10 +9,10 @@ using std::chrono::seconds;
 
 struct ThreeServers {
   net::Loop loop;
-  Commons commons{loop};
+  PoolContext pool_context{loop};
   std::shared_ptr<Target> target =
       std::make_shared<Target>(policy::Upstream{"api", std::vector<policy::Server>(3)});
-  std::shared_ptr<Group> group = Group::make(commons, target);
+  std::shared_ptr<Group> group = Group::make(pool_context, target);
 
   // The servers that take the next requests, none of which finishes.
   std::string next(int count, const ServerSet& excluded = {}) const {

@@ -10,22 +10,22 @@ namespace penstock::upstream {
 
 // Makes one connection, trying a server's addresses in turn. It tells its owner how that went,
 // always from the loop, and then retires.
-class Dial final : public net::Resident, public Link<Dial>, net::Connection::Handler {
+class Connector final : public net::LoopOwned, public Link<Connector>, net::Connection::Handler {
  public:
   class Owner {
    public:
     // A chance to start TLS on each connection that is tried.
     virtual void prepare(net::Connection& connection) = 0;
     virtual void on_address_failed(const net::Endpoint& endpoint) = 0;
-    virtual void on_dialled(std::unique_ptr<net::Connection> connection) = 0;
-    virtual void on_dial_failed(const http::Failure& failure) = 0;
+    virtual void on_connected(std::unique_ptr<net::Connection> connection) = 0;
+    virtual void on_connect_failed(const http::Failure& failure) = 0;
 
    protected:
     ~Owner() = default;
   };
 
   // The time runs from now, through any wait for connect().
-  Dial(net::Loop& loop, Owner& owner, Duration timeout);
+  Connector(net::Loop& loop, Owner& owner, Duration timeout);
 
   // With no endpoints, it fails for the reason given.
   void connect(std::vector<net::Endpoint> endpoints, std::string_view reason_for_none);
@@ -45,7 +45,7 @@ class Dial final : public net::Resident, public Link<Dial>, net::Connection::Han
   Owner& owner_;
   SteadyTime give_up_at_;
   net::Deadline deadline_;
-  net::Task try_next_ = net::Task::of<&Dial::try_next>(this);
+  net::Task try_next_ = net::Task::of<&Connector::try_next>(this);
   std::vector<net::Endpoint> endpoints_;
   std::size_t tried_ = 0;
   std::unique_ptr<net::Connection> connection_;

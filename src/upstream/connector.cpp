@@ -1,4 +1,4 @@
-#include "upstream/dial.hpp"
+#include "upstream/connector.hpp"
 
 #include <cerrno>
 
@@ -6,34 +6,34 @@ namespace penstock::upstream {
 
 using Kind = http::Failure::Kind;
 
-Dial::Dial(net::Loop& loop, Owner& owner, Duration timeout)
-    : Resident(loop),
+Connector::Connector(net::Loop& loop, Owner& owner, Duration timeout)
+    : LoopOwned(loop),
       owner_(owner),
       give_up_at_(loop.now().steady + timeout),
       deadline_(loop, [this] { on_deadline(); }) {
   deadline_.set(timeout);
 }
 
-void Dial::connect(std::vector<net::Endpoint> endpoints, std::string_view reason_for_none) {
+void Connector::connect(std::vector<net::Endpoint> endpoints, std::string_view reason_for_none) {
   has_started_ = true;
   endpoints_ = std::move(endpoints);
   failure_.reason = reason_for_none;
   loop().defer(try_next_);
 }
 
-void Dial::cancel() {
-  Link<Dial>::unlink();
+void Connector::cancel() {
+  Link<Connector>::unlink();
   try_next_.unlink();
   deadline_.clear();
   if (connection_) connection_->close();
-  retire();
+  destroy_later();
 }
 
-void Dial::try_next() {
+void Connector::try_next() {
   const Duration time_left = give_up_at_ - loop().now().steady;
   if (tried_ == endpoints_.size() || (tried_ > 0 && time_left <= Duration::zero())) {
     cancel();
-    return owner_.on_dial_failed(failure_);
+    return owner_.on_connect_failed(failure_);
   }
   net::Socket socket = net::Socket::connect(endpoints_[tried_++]);
   if (!socket) {
@@ -49,25 +49,25 @@ void Dial::try_next() {
   owner_.prepare(*connection_);
 }
 
-void Dial::give_up_on_address(http::Failure failure) {
+void Connector::give_up_on_address(http::Failure failure) {
   failure_ = std::move(failure);
   if (connection_) connection_->close();
   if (tried_ > 0) owner_.on_address_failed(endpoints_[tried_ - 1]);
   loop().defer(try_next_);
 }
 
-void Dial::on_deadline() {
+void Connector::on_deadline() {
   give_up_on_address(
       {Kind::timed_out, has_started_ ? "timed out connecting" : "timed out resolving its name"});
 }
 
-void Dial::on_established() {
+void Connector::on_established() {
   std::unique_ptr<net::Connection> connection = std::move(connection_);
   cancel();
-  owner_.on_dialled(std::move(connection));
+  owner_.on_connected(std::move(connection));
 }
 
-void Dial::on_closed(std::string_view reason) {
+void Connector::on_closed(std::string_view reason) {
   give_up_on_address({Kind::unreachable, "cannot connect: " + std::string(reason)});
 }
 
