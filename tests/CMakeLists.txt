@@ -4,8 +4,8 @@ find_package(Catch2 REQUIRED)
 configure_file(.clang-tidy .clang-tidy COPYONLY)
 
 # One test program for all of src/, from the folders here that mirror it.
-set(unit_folders base limit http policy config net telemetry h1 h2 upstream redis store handover
-    proxy admin simulate app)
+set(unit_folders base http limit routing identity cost admission state net h1 h2 upstream redis shared
+    handover telemetry proxy admin config logs simulate server cli)
 add_executable(unit_tests support/gateway.cpp)
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD_MODE GROUP)
 foreach(folder IN LISTS unit_folders)

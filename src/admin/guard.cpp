@@ -1,9 +1,9 @@
 #include "admin/guard.hpp"
 
-#include "admin/visit.hpp"
+#include "admin/admin_request.hpp"
 #include "base/digest.hpp"
 #include "http/path.hpp"
-#include "policy/clients.hpp"
+#include "identity/key_source.hpp"
 
 namespace penstock::admin {
 namespace {
@@ -22,7 +22,7 @@ bool names_loopback(std::string_view host) {
 bool has_token(const http::RequestHead& head, std::string_view token) {
   // Digests are compared, so that the time it takes tells nothing of the token.
   const Digester digester;
-  return digester(policy::without_bearer(head.fields.find("Authorization").value_or(""))) ==
+  return digester(identity::without_bearer(head.fields.find("Authorization").value_or(""))) ==
          digester(token);
 }
 
@@ -33,29 +33,29 @@ void check_origin(const http::RequestHead& head) {
   if (!origin) return;
   const std::size_t scheme_end = origin->find("://");
   if (scheme_end == npos || !equals_ignoring_case(origin->substr(scheme_end + 3), head.host())) {
-    throw Rebuff(403, "A page of another site cannot use the admin API.");
+    throw ApiError(403, "A page of another site cannot use the admin API.");
   }
 }
 
 // It is the listener that has to be on loopback, not the peer: port forwarding and sidecars make
 // callers from anywhere look local.
-void check_access(const policy::Admin& settings, const http::RequestHead& head) {
+void check_access(const AdminSettings& settings, const http::RequestHead& head) {
   if (!settings.token.empty()) {
     if (has_token(head, settings.token)) return;
-    throw Rebuff(401, "This needs the admin token, as \"Authorization: Bearer TOKEN\".");
+    throw ApiError(401, "This needs the admin token, as \"Authorization: Bearer TOKEN\".");
   }
   const std::optional<IpAddress>& address = settings.listener.address;
   if (!address || !address->is_loopback()) {
-    throw Rebuff(403,
-                 "The admin API listens beyond loopback, so it needs a token. Set one in the "
-                 "config: admin: {listen: ADDRESS, token: TOKEN}");
+    throw ApiError(403,
+                   "The admin API listens beyond loopback, so it needs a token. Set one in the "
+                   "config: admin: {listen: ADDRESS, token: TOKEN}");
   }
   const bool is_relayed = head.fields.has(FieldId::x_forwarded_for) ||
                           head.fields.has(FieldId::forwarded) || head.fields.has(FieldId::via);
   if (is_relayed || !names_loopback(head.host())) {
-    throw Rebuff(403,
-                 "Without a token in the config, the admin API answers only requests that come "
-                 "straight to localhost.");
+    throw ApiError(403,
+                   "Without a token in the config, the admin API answers only requests that come "
+                   "straight to localhost.");
   }
 }
 

@@ -1,15 +1,15 @@
 #pragma once
 
+#include "admin/settings.hpp"
 #include "http/message.hpp"
-#include "policy/settings.hpp"
 
-// Who may use the admin API. Each check throws a Rebuff.
+// Who may use the admin API. Each check throws a ApiError.
 namespace penstock::admin {
 
 // For every request: a page of another site gets nothing.
 void check_origin(const http::RequestHead& head);
 
 // For all but the probes.
-void check_access(const policy::Admin& settings, const http::RequestHead& head);
+void check_access(const AdminSettings& settings, const http::RequestHead& head);
 
 }  // namespace penstock::admin

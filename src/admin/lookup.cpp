@@ -2,28 +2,29 @@
 
 #include <format>
 
-#include "admin/key_words.hpp"
-#include "admin/visit.hpp"
+#include "admin/admin_request.hpp"
+#include "admission/describe.hpp"
 #include "base/text.hpp"
 #include "limit/counters.hpp"
-#include "policy/describe.hpp"
 
 namespace penstock::admin {
 namespace {
 
-using policy::Handle;
-using policy::Holder;
+using admission::NamedCounter;
+using admission::WordMeaning;
+using identity::KeyHandle;
+using identity::KeyLabel;
 using telemetry::LimitCounts;
-using telemetry::Sighting;
+using telemetry::RankedKey;
 
 constexpr std::size_t most_names_listed = 100;
 
-std::string describe_keys_taken(const policy::Limit& limit) {
+std::string describe_keys_taken(const admission::Limit& limit) {
   const char* const advice = limit.per.empty() ? "so it takes no key"
                              : limit.per.size() == 1
                                  ? "so it needs one as its key, or a handle"
                                  : "so it needs a key for each of those, in order, or a handle";
-  const bool can_be_missing = std::ranges::any_of(limit.per, &policy::Source::can_be_absent);
+  const bool can_be_missing = std::ranges::any_of(limit.per, &identity::KeySource::can_be_absent);
   return std::format("The limit {} is {}, {}.{}", limit.quoted_name, describe_counters(limit),
                      advice,
                      can_be_missing && limit.falls_back_on_address()
@@ -33,95 +34,63 @@ std::string describe_keys_taken(const policy::Limit& limit) {
 
 }  // namespace
 
-const policy::Limit& find_limit(const policy::Snapshot& snapshot, std::string_view name) {
+const admission::Limit& find_limit(const admission::Policy& policy, std::string_view name) {
   std::vector<std::string_view> known;
-  for (const policy::Limit* limit : snapshot.every_limit()) {
+  for (const admission::Limit* limit : policy.every_limit()) {
     if (limit->name == name) return *limit;
     if (known.size() < most_names_listed) known.push_back(limit->quoted_name);
   }
-  if (known.size() <= snapshot.limits.size()) known.emplace_back("...");
-  throw Rebuff(name.empty() ? 400 : 404,
-               std::format("{} The limits are: {}.",
-                           name.empty() ? "Name a limit, with ?limit=NAME."
-                                        : std::format("No limit is called \"{}\".", name),
-                           join(known, ", ")));
+  if (known.size() <= policy.limits.size()) known.emplace_back("...");
+  throw ApiError(name.empty() ? 400 : 404,
+                 std::format("{} The limits are: {}.",
+                             name.empty() ? "Name a limit, with ?limit=NAME."
+                                          : std::format("No limit is called \"{}\".", name),
+                             join(known, ", ")));
 }
 
-Lookup::Lookup(const telemetry::Metrics& metrics, const policy::Limit& limit, SteadyTime now)
-    : snapshot_(metrics.snapshot()),
+Lookup::Lookup(const telemetry::Metrics& metrics, const admission::Limit& limit, SteadyTime now)
+    : policy_(metrics.policy()),
       limit_(limit),
       busiest_(metrics.top_keys(limit, &LimitCounts::busiest, now)),
       most_refused_(metrics.top_keys(limit, &LimitCounts::most_refused, now)) {}
 
 // No error repeats a word, since it may be a secret.
-std::vector<Counter> Lookup::meanings(std::span<const std::string> words) const {
+std::vector<NamedCounter> Lookup::meanings(std::span<const std::string> words) const {
   if (words.size() == 1) {
-    if (const auto handle = Handle::parse(words[0])) return {counter_with(*handle)};
+    if (const auto handle = KeyHandle::parse(words[0])) return {counter_with(*handle)};
     if (words[0].empty() || (words[0] == "all" && limit_.per.empty())) words = {};
   }
-  if (words.size() != limit_.per.size()) throw Rebuff(400, describe_keys_taken(limit_));
-  std::vector<Counter> found;
-  for (const Reading reading : {Reading::as_missing, Reading::literally}) {
-    const auto spelled = read_key_words(snapshot_, limit_, words, reading);
-    if (!spelled || (!found.empty() && found.back().claim.key == spelled->key)) continue;
-    const Sighting* const seen = sighting_of(Handle::of(spelled->key));
-    found.push_back(counter_of(seen != nullptr ? *seen : *spelled));
+  if (words.size() != limit_.per.size()) throw ApiError(400, describe_keys_taken(limit_));
+  std::vector<NamedCounter> found;
+  for (const auto meaning : {WordMeaning::missing_part, WordMeaning::literal}) {
+    const auto parsed = parse_key_words(policy_, limit_, words, meaning);
+    if (!parsed || (!found.empty() && found.back().check.key == parsed->key)) continue;
+    const RankedKey* const seen = find_ranked(KeyHandle::of(parsed->key));
+    found.push_back(
+        counter_of(seen != nullptr ? static_cast<const admission::KeyInfo&>(*seen) : *parsed));
   }
-  if (found.empty()) throw Rebuff(404, "That key is not known. " + describe_keys_taken(limit_));
+  if (found.empty()) throw ApiError(404, "That key is not known. " + describe_keys_taken(limit_));
   return found;
 }
 
-Counter Lookup::counter_with(Handle handle) const {
-  if (const Sighting* const sighting = sighting_of(handle)) return counter_of(*sighting);
-  const auto key = limit_.counters->find_key(handle.bits, Handle::mask);
+NamedCounter Lookup::counter_with(KeyHandle handle) const {
+  if (const RankedKey* const ranked = find_ranked(handle)) return counter_of(*ranked);
+  const auto key = limit_.counters->find_key(handle.bits, KeyHandle::mask);
   if (!key) {
-    throw Rebuff(404, std::format("The limit {} has no counter {}. It has expired, or the handle "
-                                  "comes from another node or from before a restart.",
-                                  limit_.quoted_name, handle.text()));
+    throw ApiError(404, std::format("The limit {} has no counter {}. It has expired, or the handle "
+                                    "comes from another node or from before a restart.",
+                                    limit_.quoted_name, handle.text()));
   }
-  return counter_of({.key = *key, .kind = Holder::Kind::secret});
+  return counter_of({.key = *key, .kind = KeyLabel::Kind::secret});
 }
 
-Counter Lookup::counter_of(const Sighting& sighting) const {
-  Holder holder{sighting.kind, snapshot_.clients.named(sighting.client), sighting.addresses};
-  // A reload has taken the client off the list.
-  if (holder.kind == Holder::Kind::client && holder.client == nullptr) {
-    holder.kind = Holder::Kind::secret;
-  }
-  const std::optional<policy::Allowance> allowance = allowance_of(sighting);
-  Counter counter{.key = key_word(limit_, holder, sighting.route, sighting.key),
-                  .name = holder.label(sighting.key),
-                  .knows_rate = allowance.has_value()};
-  aim_at(sighting.key, counter.claim, snapshot_, limit_);
-  set_rule(counter.claim, limit_, holder,
-           allowance.value_or(limit_.allowance_for(nullptr, policy::anonymous_plan)));
-  if (limit::is_overflow_key(sighting.key)) {
-    counter.name = "several, past max_keys";
-    counter.claim.privileged = true;
-  } else if (!sighting.route.empty()) {
-    counter.name = (limit_.per.size() == 1 ? "" : counter.name + " on ") + sighting.route;
-  }
-  return counter;
-}
-
-const Sighting* Lookup::sighting_of(Handle handle) const {
-  for (const auto* sightings : {&busiest_, &most_refused_}) {
-    const auto found = std::ranges::find(*sightings, handle,
-                                         [](const Sighting& one) { return Handle::of(one.key); });
-    if (found != sightings->end()) return &*found;
+const RankedKey* Lookup::find_ranked(KeyHandle handle) const {
+  for (const auto* ranked_keys : {&busiest_, &most_refused_}) {
+    const auto found = std::ranges::find(
+        *ranked_keys, handle, [](const RankedKey& one) { return KeyHandle::of(one.key); });
+    if (found != ranked_keys->end()) return &*found;
   }
   return nullptr;
-}
-
-// By today's config, for the client and the plan that the key last came with.
-std::optional<policy::Allowance> Lookup::allowance_of(const Sighting& sighting) const {
-  if (!limit_.varies_by_client) return limit_.allowance;
-  const policy::Client* const payer = snapshot_.clients.named(sighting.payer);
-  if (payer != nullptr && (!payer->plan.empty() || !snapshot_.clients.plan_from)) {
-    return limit_.allowance_for(payer, payer->plan);
-  }
-  if (sighting.plan.empty()) return std::nullopt;
-  return limit_.allowance_for(payer, sighting.plan);
 }
 
 }  // namespace penstock::admin

@@ -5,47 +5,37 @@
 #include <string>
 #include <vector>
 
-#include "policy/key.hpp"
+#include "admission/counter_lookup.hpp"
 #include "telemetry/metrics.hpp"
 
 namespace penstock::admin {
 
-// One counter, ready to be read or reset.
-struct Counter {
-  limit::Claim claim;
-  // What finds it again. It gives no secret away.
-  std::string key;
-  // Whose it is, in words.
-  std::string name;
-  // False if its rate depends on a plan that only a request can tell.
-  bool knows_rate = true;
-};
-
-// Throws a Rebuff that lists the known ones.
-const policy::Limit& find_limit(const policy::Snapshot& snapshot, std::string_view name);
+// Throws a ApiError that lists the known ones.
+const admission::Limit& find_limit(const admission::Policy& policy, std::string_view name);
 
 // Finds one limit's counters from what an operator knows of them.
 class Lookup {
  public:
-  Lookup(const telemetry::Metrics& metrics, const policy::Limit& limit, SteadyTime now);
+  Lookup(const telemetry::Metrics& metrics, const admission::Limit& limit, SteadyTime now);
 
-  const std::vector<telemetry::Sighting>& busiest() const { return busiest_; }
-  const std::vector<telemetry::Sighting>& most_refused() const { return most_refused_; }
-  Counter counter_of(const telemetry::Sighting& sighting) const;
+  const std::vector<telemetry::RankedKey>& busiest() const { return busiest_; }
+  const std::vector<telemetry::RankedKey>& most_refused() const { return most_refused_; }
+  admission::NamedCounter counter_of(const admission::KeyInfo& info) const {
+    return find_counter(policy_, limit_, info);
+  }
 
   // The counters that these words can mean, the likeliest first: 192.0.2.1 may be a caller who sent
-  // no key, or a key. Throws a Rebuff if they can mean none.
-  std::vector<Counter> meanings(std::span<const std::string> words) const;
+  // no key, or a key. Throws a ApiError if they can mean none.
+  std::vector<admission::NamedCounter> meanings(std::span<const std::string> words) const;
 
  private:
-  Counter counter_with(policy::Handle handle) const;
-  const telemetry::Sighting* sighting_of(policy::Handle handle) const;
-  std::optional<policy::Allowance> allowance_of(const telemetry::Sighting& sighting) const;
+  admission::NamedCounter counter_with(identity::KeyHandle handle) const;
+  const telemetry::RankedKey* find_ranked(identity::KeyHandle handle) const;
 
-  const policy::Snapshot& snapshot_;
-  const policy::Limit& limit_;
-  std::vector<telemetry::Sighting> busiest_;
-  std::vector<telemetry::Sighting> most_refused_;
+  const admission::Policy& policy_;
+  const admission::Limit& limit_;
+  std::vector<telemetry::RankedKey> busiest_;
+  std::vector<telemetry::RankedKey> most_refused_;
 };
 
 }  // namespace penstock::admin

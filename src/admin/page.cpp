@@ -24,10 +24,10 @@ std::string security_policy() {
 
 }  // namespace
 
-void serve_page(Visit& visit, unsigned status) {
+void serve_page(AdminRequest& request, unsigned status) {
   static const std::string policy = security_policy();
-  visit.add_field("Content-Security-Policy", policy);
-  visit.answer(status, "text/html; charset=utf-8", page_text);
+  request.add_field("Content-Security-Policy", policy);
+  request.answer(status, "text/html; charset=utf-8", page_text);
 }
 
 }  // namespace penstock::admin

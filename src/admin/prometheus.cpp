@@ -13,8 +13,8 @@
 namespace penstock::admin {
 namespace {
 
+using admission::Outcome;
 using telemetry::Count;
-using telemetry::Fate;
 using telemetry::Histogram;
 using telemetry::RouteCounts;
 
@@ -56,13 +56,13 @@ class Exposition {
 
 struct LabelledRoute {
   std::string labels;
-  const policy::Route* route;
+  const admission::Route* route;
 };
 
-std::vector<LabelledRoute> labelled_routes(const policy::Snapshot& snapshot) {
+std::vector<LabelledRoute> labelled_routes(const admission::Policy& policy) {
   std::vector<LabelledRoute> routes;
-  routes.reserve(snapshot.routes.size() + 1);
-  for (const auto& route : snapshot.routes) routes.push_back({label("route", route.name), &route});
+  routes.reserve(policy.routes.size() + 1);
+  for (const auto& route : policy.routes) routes.push_back({label("route", route.name), &route});
   routes.push_back({label("route", ""), nullptr});
   return routes;
 }
@@ -72,11 +72,11 @@ void add_requests(Exposition& out, const telemetry::Metrics& metrics,
                   const std::vector<LabelledRoute>& routes) {
   out.begin("penstock_requests_total", "Requests, by what the gateway decided.");
   for (const auto& [labels, route] : routes) {
-    for (std::size_t index = 0; index < telemetry::fate_names.size(); ++index) {
-      const auto fate = static_cast<Fate>(index);
-      const std::uint64_t count = metrics.requests(route, fate);
-      if (count == 0 && (route == nullptr || fate > Fate::limited)) continue;
-      out.add(std::format(R"({},outcome="{}")", labels, telemetry::fate_names[index]), count);
+    for (std::size_t index = 0; index < admission::outcome_names.size(); ++index) {
+      const auto outcome = static_cast<Outcome>(index);
+      const std::uint64_t count = metrics.requests(route, outcome);
+      if (count == 0 && (route == nullptr || outcome > Outcome::limited)) continue;
+      out.add(std::format(R"({},outcome="{}")", labels, admission::outcome_names[index]), count);
     }
   }
   out.begin("penstock_responses_total", "Responses, the gateway's own included, by status class.");
@@ -112,10 +112,10 @@ void add_histograms(Exposition& out, const telemetry::Metrics& metrics,
 }
 
 void add_limits(Exposition& out, const telemetry::Metrics& metrics) {
+  using admission::Limit;
   using limit::Event;
-  using policy::Limit;
   using telemetry::LimitCounts;
-  const std::vector<const Limit*> limits = metrics.snapshot().every_limit();
+  const std::vector<const Limit*> limits = metrics.policy().every_limit();
   std::vector<std::string> labels(limits.size());
   std::ranges::transform(limits, labels.begin(),
                          [](const Limit* limit) { return label("limit", limit->name); });
@@ -142,12 +142,12 @@ void add_limits(Exposition& out, const telemetry::Metrics& metrics) {
       [](const Limit& limit) { return limit.counters->max_keys(); });
 }
 
-void add_upstreams(Exposition& out, const Scene& scene) {
+void add_upstreams(Exposition& out, const GatewayView& view) {
   out.begin("penstock_upstream_server_up", "0 if the server fails requests or its health check.");
   // A server may be listed twice, to give it twice the load.
   std::set<std::string> seen;
-  for (const auto& target : scene.targets) {
-    const policy::Upstream& upstream = target->settings;
+  for (const auto& target : view.targets) {
+    const upstream::UpstreamSettings& upstream = target->settings;
     for (std::size_t index = 0; index < upstream.servers.size(); ++index) {
       const auto [labels, is_new] = seen.insert(label("upstream", upstream.name) + "," +
                                                 label("server", upstream.servers[index].url));
@@ -156,7 +156,7 @@ void add_upstreams(Exposition& out, const Scene& scene) {
   }
 }
 
-void add_store(Exposition& out, const redis::Status& store) {
+void add_store(Exposition& out, const shared::Status& store) {
   out.add_single("penstock_store_up", "0 while any part of the store cannot be used.",
                  +store.is_up());
   out.add_single("penstock_store_outages_total", "Times that the store went down.",
@@ -170,16 +170,16 @@ void add_store(Exposition& out, const redis::Status& store) {
                  store.dropped_adjustments.load());
 }
 
-void add_gateway(Exposition& out, const Scene& scene) {
-  const Vitals& vitals = scene.vitals;
+void add_gateway(Exposition& out, const GatewayView& view) {
+  const Vitals& vitals = view.vitals;
   if (const auto is_saving = vitals.is_saving()) {
     out.add_single("penstock_state_saving", "0 while the state file cannot be written.",
                    +*is_saving);
   }
   out.add_single("penstock_config_last_reload_successful", "0 if the last reload was rejected.",
-                 +scene.reload_errors.empty());
+                 +view.reload_errors.empty());
   out.add_single("penstock_config_last_reload_success_timestamp_seconds",
-                 "When the config in use was loaded.", epoch_seconds(scene.last_good_reload));
+                 "When the config in use was loaded.", epoch_seconds(view.last_good_reload));
   out.add_single("penstock_connections", "Client connections.", vitals.count_connections());
   out.add_single("penstock_max_connections", "The bound on client connections.",
                  vitals.max_connections);
@@ -199,12 +199,12 @@ void add_gateway(Exposition& out, const Scene& scene) {
   out.add(label("version", PENSTOCK_VERSION), 1);
 }
 
-void add_process(Exposition& out, const Scene& scene) {
+void add_process(Exposition& out, const GatewayView& view) {
   long pages = 0;
   long resident_pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> resident_pages;
   out.add_single("process_start_time_seconds", "When the process started.",
-                 epoch_seconds(scene.started));
+                 epoch_seconds(view.started));
   out.add_single("process_cpu_seconds_total", "User and system CPU time.",
                  static_cast<double>(std::clock()) / CLOCKS_PER_SEC);
   out.add_single("process_resident_memory_bytes", "Resident memory.",
@@ -213,10 +213,10 @@ void add_process(Exposition& out, const Scene& scene) {
 
 }  // namespace
 
-std::string prometheus_text(const Scene& scene) {
+std::string prometheus_text(const GatewayView& view) {
   Exposition out;
-  const telemetry::Metrics& metrics = *scene.metrics;
-  const std::vector<LabelledRoute> routes = labelled_routes(scene.snapshot());
+  const telemetry::Metrics& metrics = *view.metrics;
+  const std::vector<LabelledRoute> routes = labelled_routes(view.policy());
   add_requests(out, metrics, routes);
   out.begin("penstock_request_duration_seconds",
             "From the arrival of a forwarded request to the end of its response.", "histogram");
@@ -225,10 +225,10 @@ std::string prometheus_text(const Scene& scene) {
             "From forwarding a request to the head of its response.", "histogram");
   add_histograms(out, metrics, routes, &RouteCounts::upstream_response);
   add_limits(out, metrics);
-  add_upstreams(out, scene);
-  if (scene.vitals.store != nullptr) add_store(out, *scene.vitals.store);
-  add_gateway(out, scene);
-  add_process(out, scene);
+  add_upstreams(out, view);
+  if (view.vitals.store != nullptr) add_store(out, *view.vitals.store);
+  add_gateway(out, view);
+  add_process(out, view);
   return out.take();
 }
 

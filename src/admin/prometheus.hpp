@@ -2,11 +2,11 @@
 
 #include <string>
 
-#include "admin/scene.hpp"
+#include "admin/gateway_view.hpp"
 
 namespace penstock::admin {
 
 // What /metrics answers, in Prometheus's text format.
-std::string prometheus_text(const Scene& scene);
+std::string prometheus_text(const GatewayView& view);
 
 }  // namespace penstock::admin

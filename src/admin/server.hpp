@@ -4,24 +4,24 @@
 #include <functional>
 #include <thread>
 
-#include "admin/meter.hpp"
-#include "admin/scene.hpp"
-#include "admin/visit.hpp"
+#include "admin/admin_request.hpp"
+#include "admin/gateway_view.hpp"
+#include "admin/store_client.hpp"
 #include "proxy/side_server.hpp"
 
 namespace penstock::admin {
 
 // The admin API. It has a thread of its own, so that a scrape delays no request, and a long reload
 // no probe. All of it may be called from any thread.
-class Server final : http::RequestHandler {
+class AdminServer final : http::RequestHandler {
  public:
   // Has the config reloaded, and then calls back from any thread, after note_reload().
   using Reload = std::function<void(std::function<void()> then)>;
 
   using OpenStore = std::function<std::unique_ptr<limit::Store>(net::Loop&)>;
 
-  Server(net::Socket listener, Scene scene, Reload reload, const OpenStore& open_store);
-  ~Server();
+  AdminServer(net::Socket listener, GatewayView view, Reload reload, const OpenStore& open_store);
+  ~AdminServer();
 
   // From the thread that made it.
   void start();
@@ -30,7 +30,7 @@ class Server final : http::RequestHandler {
 
   const net::Endpoint& endpoint() const { return side_server_.endpoint(); }
 
-  void show(std::shared_ptr<const telemetry::Metrics> metrics,
+  void show(AdminSettings settings, std::shared_ptr<const telemetry::Metrics> metrics,
             std::vector<std::shared_ptr<upstream::Target>> targets);
   // No errors means that it worked.
   void note_reload(std::vector<std::string> errors);
@@ -40,14 +40,14 @@ class Server final : http::RequestHandler {
   void on_request(http::ClientStream& stream, http::RequestHead& head) override;
   void on_bad_request(http::ClientStream& stream, unsigned status,
                       std::string_view detail) override;
-  void dispatch(Visit& visit, const http::RequestHead& head);
-  void serve_readiness(Visit& visit) const;
-  void serve_reload(Visit& visit);
+  void dispatch(AdminRequest& request, const http::RequestHead& head);
+  void serve_readiness(AdminRequest& request) const;
+  void serve_reload(AdminRequest& request);
 
   net::Loop loop_;
-  Scene scene_;
+  GatewayView view_;
   Reload reload_;
-  Meter meter_;
+  StoreClient store_;
   proxy::SideServer side_server_;
   std::atomic<bool> is_ready_ = false;
   std::thread thread_;

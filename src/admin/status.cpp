@@ -8,27 +8,27 @@ namespace {
 namespace json = boost::json;
 
 json::array route_totals(const telemetry::Metrics& metrics) {
-  using telemetry::Fate;
+  using admission::Outcome;
   json::array routes;
-  for (const policy::Route& route : metrics.snapshot().routes) {
+  for (const admission::Route& route : metrics.policy().routes) {
     std::uint64_t other = 0;
-    for (std::size_t index = 0; index < telemetry::fate_names.size(); ++index) {
-      const auto fate = static_cast<Fate>(index);
-      if (fate > Fate::limited) other += metrics.requests(&route, fate);
+    for (std::size_t index = 0; index < admission::outcome_names.size(); ++index) {
+      const auto outcome = static_cast<Outcome>(index);
+      if (outcome > Outcome::limited) other += metrics.requests(&route, outcome);
     }
     routes.push_back(json::object{{"name", route.name},
-                                  {"allowed", metrics.requests(&route, Fate::allowed)},
-                                  {"limited", metrics.requests(&route, Fate::limited)},
+                                  {"allowed", metrics.requests(&route, Outcome::allowed)},
+                                  {"limited", metrics.requests(&route, Outcome::limited)},
                                   {"other", other}});
   }
   return routes;
 }
 
-json::array upstream_health(const Scene& scene) {
+json::array upstream_health(const GatewayView& view) {
   json::array upstreams;
-  for (const auto& target : scene.targets) {
+  for (const auto& target : view.targets) {
     json::array servers;
-    for (const policy::Server& server : target->settings.servers) {
+    for (const upstream::ServerAddress& server : target->settings.servers) {
       servers.push_back(
           json::object{{"url", server.url}, {"up", target->health[servers.size()].is_up()}});
     }
@@ -37,7 +37,7 @@ json::array upstream_health(const Scene& scene) {
   return upstreams;
 }
 
-json::value store_health(const redis::Status* store) {
+json::value store_health(const shared::Status* store) {
   if (store == nullptr) return nullptr;
   constexpr std::array reactions{"local", "allow", "deny"};
   return json::object{
@@ -49,24 +49,24 @@ json::value store_health(const redis::Status* store) {
 
 }  // namespace
 
-json::object status_of(const Scene& scene, WallTime now) {
-  const Vitals& vitals = scene.vitals;
-  const std::vector<std::string>& errors = scene.reload_errors;
+json::object status_of(const GatewayView& view, WallTime now) {
+  const Vitals& vitals = view.vitals;
+  const std::vector<std::string>& errors = view.reload_errors;
   const std::optional<bool> is_saving = vitals.is_saving();
   json::object status{{"version", PENSTOCK_VERSION},
-                      {"started", epoch_seconds(scene.started)},
+                      {"started", epoch_seconds(view.started)},
                       {"now", epoch_seconds(now)},
                       {"connections", vitals.count_connections()},
                       {"max_connections", vitals.max_connections},
                       {"dropped_log_lines", vitals.access_log.dropped_lines()}};
   status["reload"] = json::object{{"ok", errors.empty()},
-                                  {"time", epoch_seconds(scene.last_reload)},
+                                  {"time", epoch_seconds(view.last_reload)},
                                   {"errors", json::array(errors.begin(), errors.end())}};
   status["saving"] = is_saving ? json::value(*is_saving) : json::value();
   status["store"] = store_health(vitals.store);
-  status["upstreams"] = upstream_health(scene);
-  status["unrouted"] = scene.metrics->requests(nullptr, telemetry::Fate::no_route);
-  status["routes"] = route_totals(*scene.metrics);
+  status["upstreams"] = upstream_health(view);
+  status["unrouted"] = view.metrics->requests(nullptr, admission::Outcome::no_route);
+  status["routes"] = route_totals(*view.metrics);
   return status;
 }
 

@@ -12,24 +12,22 @@ namespace penstock::config {
 // Reads `clients` in two steps, since routes name clients and clients name limits.
 class ClientReader {
  public:
-  ClientReader(Value value, policy::Snapshot& snapshot, Findings& findings);
+  ClientReader(Value value, admission::Policy& policy, Findings& findings);
 
   void complete(LimitReader& limits);
 
  private:
   void read_client(Value value);
-  void read_key(Value value, const policy::Client& client);
-  std::optional<policy::Source::Kind> take_source_kind(std::string_view& key) const;
+  void read_key(Value value, const identity::Client& client);
+  std::optional<identity::KeySource::Kind> take_source_kind(std::string_view& key) const;
   void check_issuer_prefix(Value value, std::string_view key) const;
 
-  policy::Clients& clients_;
+  identity::IdentitySettings& settings_;
   // Null if the config has no `jwt`.
-  policy::JwtVerifier* jwt_;
+  identity::JwtVerifier* jwt_;
   std::unique_ptr<Document> file_;
-  std::vector<std::pair<policy::Client*, Value>> own_rates_;
+  std::vector<std::pair<identity::Client*, Value>> own_rates_;
   Plans plans_;
-  std::vector<Billing> billings_{{}};
-  std::map<Billing, std::size_t> billing_positions_{{{}, 0}};
 };
 
 }  // namespace penstock::config

@@ -5,42 +5,14 @@
 
 #include "base/text.hpp"
 #include "http/fields.hpp"
-#include "policy/jwt.hpp"
+#include "identity/jwt.hpp"
 
 namespace penstock::config {
 namespace {
 
-using policy::Source;
+using identity::KeySource;
 
 constexpr std::size_t max_name_size = 256;
-
-// "ip", "ip/24" or "ip/24/56".
-std::optional<Source> parse_address_source(std::string_view text) {
-  Source source{Source::Kind::ip};
-  if (!equals_ignoring_case(take_until(text, '/'), "ip")) return std::nullopt;
-  if (!text.empty()) source.ipv4_bits = parse_number<unsigned>(take_until(text, '/')).value_or(0);
-  if (!text.empty()) source.ipv6_bits = parse_number<unsigned>(text).value_or(0);
-  if (source.ipv4_bits - 1 >= 32 || source.ipv6_bits - 1 >= 128) return std::nullopt;
-  return source;
-}
-
-std::optional<Source> parse_source(std::string_view text) {
-  using enum Source::Kind;
-  const std::string kind = to_lower(trim(take_until(text, ':')));
-  const std::string name(trim(text));
-  if (name.empty()) {
-    if (kind == "route") return Source{route};
-    if (kind == "client") return Source{client};
-    return parse_address_source(kind);
-  }
-  if (kind == "header" && http::is_token(name)) return Source{header, name};
-  if (kind == "query") return Source{query, name};
-  if (kind == "cookie") return Source{cookie, name};
-  if (kind == "path") return Source{path, name};
-  if (kind == "jwt") return Source{jwt, name};
-  if (kind == "body") return Source{body, to_lower(name)};
-  return std::nullopt;
-}
 
 std::optional<std::string> read_origin(Value value) {
   auto text = read_field_value(value);
@@ -81,13 +53,13 @@ std::optional<std::string> read_field_value(Value value) {
   return std::nullopt;
 }
 
-policy::Methods read_methods(Value value) {
+routing::Methods read_methods(Value value) {
   // A misspelt method would silently take nothing, so only the registered ones are allowed.
   constexpr auto known = std::to_array<std::string_view>(
       {"GET",      "HEAD",      "POST",       "PUT",    "PATCH", "DELETE", "OPTIONS", "TRACE",
        "QUERY",    "PURGE",     "SEARCH",     "REPORT", "COPY",  "MOVE",   "LOCK",    "UNLOCK",
        "PROPFIND", "PROPPATCH", "MKCALENDAR", "MKCOL",  "LINK",  "UNLINK", "ACL",     "MERGE"});
-  policy::Methods methods;
+  routing::Methods methods;
   if (value && value.items().empty()) value.error("the list of methods is empty");
   for (const Value item : value.items()) {
     if (!item.text()) continue;
@@ -104,28 +76,26 @@ policy::Methods read_methods(Value value) {
   return methods;
 }
 
-std::optional<Source> read_source(Value value, policy::Snapshot& snapshot) {
+std::optional<KeySource> read_source(Value value, admission::Policy& policy) {
   if (value.is_map()) {
     value.error("write a key's source with no space after the colon, as in header:X-API-Key");
     return std::nullopt;
   }
   const auto text = read_name(value);
   if (!text) return std::nullopt;
-  auto source = parse_source(*text);
+  auto source = KeySource::parse(*text);
   if (!source) {
-    value.expected(
-        "all, route, ip, ip/24/56, client, header:NAME, query:NAME, cookie:NAME, path:NAME, "
-        "jwt:CLAIM or body:FIELD");
-  } else if (source->kind == Source::Kind::jwt && !snapshot.jwt) {
+    value.expected("all, " + KeySource::syntax());
+  } else if (source->kind == KeySource::Kind::jwt && !policy.identity.jwt) {
     value.error("a jwt: key needs a top-level \"jwt\" that says how to verify tokens");
-  } else if (source->kind == Source::Kind::jwt) {
-    std::vector<std::string>& names = snapshot.jwt->claim_names;
+  } else if (source->kind == KeySource::Kind::jwt) {
+    std::vector<std::string>& names = policy.identity.jwt->claim_names;
     if (std::ranges::find(names, source->name) == names.end()) names.push_back(source->name);
   }
   return source;
 }
 
-void read_timeouts(Value value, policy::Timeouts& timeouts) {
+void read_timeouts(Value value, Timeouts& timeouts) {
   const Map map = value.map(
       {"connect", "request_head", "response_head", "stall", "idle", "shutdown_delay", "drain"});
   map["connect"].duration().into(timeouts.connect);
@@ -138,7 +108,7 @@ void read_timeouts(Value value, policy::Timeouts& timeouts) {
   if (map["drain"]) timeouts.drain_after_upgrade = timeouts.drain;
 }
 
-void read_refusal(Value value, policy::Refusal& refusal) {
+void read_refusal(Value value, admission::RefusalReply& refusal) {
   const Map map = value.map({"status", "content_type", "body", "cors_origins"});
   map["status"].number(400, 599).into(refusal.status);
   if (const Value body = map["body"]) {

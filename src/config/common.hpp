@@ -4,8 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "admission/policy.hpp"
+#include "config/settings.hpp"
 #include "config/value.hpp"
-#include "policy/snapshot.hpp"
 
 // Kinds of value that several parts of a config have.
 namespace penstock::config {
@@ -14,13 +15,13 @@ namespace penstock::config {
 std::optional<std::string> read_name(Value value);
 std::optional<std::string> read_header_name(Value value);
 std::optional<std::string> read_field_value(Value value);
-policy::Methods read_methods(Value value);
+routing::Methods read_methods(Value value);
 
 // Has the snapshot's JWT verifier, if the source needs it, extract the claim.
-std::optional<policy::Source> read_source(Value value, policy::Snapshot& snapshot);
+std::optional<identity::KeySource> read_source(Value value, admission::Policy& policy);
 
 // Each leaves alone what the value does not set.
-void read_timeouts(Value value, policy::Timeouts& timeouts);
-void read_refusal(Value value, policy::Refusal& refusal);
+void read_timeouts(Value value, Timeouts& timeouts);
+void read_refusal(Value value, admission::RefusalReply& refusal);
 
 }  // namespace penstock::config

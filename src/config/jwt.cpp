@@ -5,14 +5,14 @@
 
 #include "config/common.hpp"
 #include "config/upstreams.hpp"
-#include "policy/jwt.hpp"
+#include "identity/jwt.hpp"
 
 namespace penstock::config {
 namespace {
 
-using policy::JwtIssuer;
-using policy::JwtKey;
-using policy::Source;
+using identity::JwtIssuer;
+using identity::JwtKey;
+using identity::KeySource;
 
 // RFC 7518, section 3.2. Whoever has one token can try short secrets against it, offline.
 constexpr std::size_t shortest_secret = 32;
@@ -44,9 +44,13 @@ void add_public_keys(Value value, std::vector<JwtKey>& keys) {
 }
 
 void read_signing_keys(Value value, const Map& map, JwtIssuer& issuer,
+                       std::vector<upstream::FetchUrl>& key_sets,
                        std::shared_ptr<const tls::ClientContext>& usual_tls) {
   if (map["jwks_url"]) {
-    issuer.jwks_url = read_key_set_url(map["jwks_url"], usual_tls);
+    if (const auto url = read_key_set_url(map["jwks_url"], usual_tls)) {
+      issuer.key_set = std::ranges::find(key_sets, *url) - key_sets.begin();
+      if (issuer.key_set == key_sets.size()) key_sets.push_back(*url);
+    }
     for (const auto* key : {"secret", "public_key"}) {
       map.forbid(key, R"(cannot stand beside "jwks_url")");
     }
@@ -88,9 +92,9 @@ void read_issuer_name(const Map& map, bool is_listed, std::deque<JwtIssuer>& iss
   }
 }
 
-Source read_token_source(Value value, policy::Snapshot& snapshot) {
-  using enum Source::Kind;
-  const Source source = read_source(value, snapshot).value_or(Source{header, "Authorization"});
+KeySource read_token_source(Value value, admission::Policy& policy) {
+  using enum KeySource::Kind;
+  const KeySource source = read_source(value, policy).value_or(KeySource{header, "Authorization"});
   if (source.kind != header && source.kind != cookie && source.kind != query) {
     value.expected("header:NAME, cookie:NAME or query:NAME");
   }
@@ -99,25 +103,25 @@ Source read_token_source(Value value, policy::Snapshot& snapshot) {
 
 }  // namespace
 
-void read_jwt(Value value, policy::Snapshot& snapshot) {
+void read_jwt(Value value, admission::Policy& policy, std::vector<upstream::FetchUrl>& key_sets) {
   if (!value) return;
-  snapshot.jwt = std::make_shared<policy::JwtVerifier>();
+  policy.identity.jwt = std::make_shared<identity::JwtVerifier>();
   const std::vector<Value> items = value.items();
-  if (items.empty() || items.size() > policy::JwtVerifier::max_issuers) {
+  if (items.empty() || items.size() > identity::JwtVerifier::max_issuers) {
     return value.error("a list of issuers has 1 to 100 of them");
   }
   std::shared_ptr<const tls::ClientContext> usual_tls;
   for (const Value item : items) {
     const Map map =
         item.map({"secret", "public_key", "jwks_url", "issuer", "audience", "prefix", "from"});
-    JwtIssuer& issuer = snapshot.jwt->issuers.emplace_back();
-    read_issuer_name(map, value.is_list(), snapshot.jwt->issuers);
-    read_signing_keys(item, map, issuer, usual_tls);
+    JwtIssuer& issuer = policy.identity.jwt->issuers.emplace_back();
+    read_issuer_name(map, value.is_list(), policy.identity.jwt->issuers);
+    read_signing_keys(item, map, issuer, key_sets, usual_tls);
     issuer.audiences = read_audiences(map);
 
-    const Source from = read_token_source(map["from"], snapshot);
-    if (snapshot.jwt->issuers.size() == 1) snapshot.jwt_from = from;
-    if (from.text() != snapshot.jwt_from.text()) {
+    const KeySource from = read_token_source(map["from"], policy);
+    if (policy.identity.jwt->issuers.size() == 1) policy.identity.jwt_from = from;
+    if (from.text() != policy.identity.jwt_from.text()) {
       item.error(R"("from" must be the same for every issuer)");
     }
   }

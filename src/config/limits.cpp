@@ -13,10 +13,10 @@
 namespace penstock::config {
 namespace {
 
+using admission::Limit;
+using identity::KeySource;
 using limit::Algorithm;
 using limit::Calendar;
-using policy::Limit;
-using policy::Source;
 
 constexpr std::size_t max_limits_per_route = 64;
 
@@ -90,13 +90,13 @@ bool limits_nobody(const Limit& limit) {
   return limit.shape.algorithm != Algorithm::concurrency && limit.shape.period == Duration();
 }
 
-bool uses(const policy::Route& route, const Limit* limit) {
-  return std::ranges::find(route.limits, limit, &policy::LimitUse::limit) != route.limits.end();
+bool uses(const admission::Route& route, const Limit* limit) {
+  return std::ranges::find(route.limits, limit, &admission::LimitUse::limit) != route.limits.end();
 }
 
-void add_use(const policy::LimitUse& use, Value where, policy::Route& route) {
-  for (const Source& source : use.limit->per) {
-    if (source.kind != Source::Kind::path || route.match.capture(source.name)) continue;
+void add_use(const admission::LimitUse& use, Value where, admission::Route& route) {
+  for (const KeySource& source : use.limit->per) {
+    if (source.kind != KeySource::Kind::path || route.match.capture(source.name)) continue;
     where.error(std::format("the limit is per path:{0}, but the path {1} has no {{{0}}}",
                             source.name, route.path));
   }
@@ -107,26 +107,21 @@ void add_use(const policy::LimitUse& use, Value where, policy::Route& route) {
 
 }  // namespace
 
-Billing Billing::read(const Map& map) {
-  Billing billing;
-  if (const auto day = map["reset_day"].number(1, 31)) billing.reset_day = static_cast<int>(*day);
-  if (const auto zone = map["timezone"].text()) {
-    if (map["timezone"].is("utc")) {
-      billing.timezone = "UTC";
-    } else if (Calendar::knows_zone(*zone)) {
-      billing.timezone = *zone;
-    } else {
-      map["timezone"].error(std::format(
-          "unknown time zone \"{}\"; expected a name from the system's tzdata, spelled as in "
-          "Europe/Berlin",
-          *zone));
-    }
+limit::BillingCycle read_billing_cycle(const Map& map) {
+  limit::BillingCycle cycle;
+  if (const auto day = map["reset_day"].number(1, 31)) cycle.reset_day = static_cast<int>(*day);
+  const auto zone = map["timezone"].text();
+  if (zone) cycle.zone = limit::find_time_zone(map["timezone"].is("utc") ? "UTC" : *zone);
+  if (zone && cycle.zone == nullptr) {
+    map["timezone"].error(std::format(
+        "unknown time zone \"{}\"; expected a name from the system's tzdata, spelled as in "
+        "Europe/Berlin",
+        *zone));
   }
-  return billing;
+  return cycle;
 }
 
-LimitReader::LimitReader(Value named, Value always, policy::Snapshot& snapshot)
-    : snapshot_(snapshot) {
+LimitReader::LimitReader(Value named, Value always, admission::Policy& policy) : policy_(policy) {
   for (const auto& [name, key, value] : named.entries()) {
     if (!read_name(key)) continue;
     const Definition definition = define(value, false);
@@ -139,7 +134,7 @@ LimitReader::LimitReader(Value named, Value always, policy::Snapshot& snapshot)
 }
 
 LimitReader::Definition LimitReader::define(Value value, bool may_have_name) {
-  Limit& limit = snapshot_.limits.emplace_back();
+  Limit& limit = policy_.limits.emplace_back();
   Definition definition{&limit, value};
   const Map map = value.is_map() ? value.map(limit_keys) : Map();
   read_algorithm(map, limit);
@@ -166,11 +161,10 @@ void LimitReader::read_window(const Map& map, Limit& limit) {
   if (limits_nobody(limit)) return;
   if (limit.jitter > limit.shape.period) map["jitter"].expected("at most the limit's period");
 
-  const Billing billing = Billing::read(map);
+  const limit::BillingCycle cycle = read_billing_cycle(map);
   const auto unit = calendar_unit(limit);
   if (unit) {
-    limit.calendars = {
-        calendar(*unit, billing.timezone.value_or("UTC"), billing.reset_day.value_or(1))};
+    limit.calendar = &cycle.apply_to(Calendar::of(*unit));
   } else {
     map.forbid("timezone", "is for a fixed window of a day, week or month that follows the clock");
   }
@@ -185,17 +179,17 @@ void LimitReader::read_keys(const Map& map, Limit& limit) {
   for (const Value item : map["per"].items()) {
     if (item.is("all") && map["per"].items().size() > 1) item.error(R"("all" stands alone)");
     if (item.is("all")) continue;
-    const auto source = read_source(item, snapshot_);
-    is_per_caller = is_per_caller || !source || source->kind != Source::Kind::route;
+    const auto source = read_source(item, policy_);
+    is_per_caller = is_per_caller || !source || source->kind != KeySource::Kind::route;
     if (!source) continue;
-    if (source->kind == Source::Kind::client && snapshot_.clients.key.empty()) {
+    if (source->kind == KeySource::Kind::client && policy_.identity.client_keys.empty()) {
       item.error(R"("per: client" needs a top-level "clients" that says how to recognise them)");
     }
     limit.per.push_back(*source);
     limit.per.back().place = limit.per.size() - 1;
   }
   // The order in which they are written must not decide which counters they mean.
-  std::ranges::sort(limit.per, {}, &Source::text);
+  std::ranges::sort(limit.per, {}, &KeySource::text);
 
   map["missing"].choice({"ip", "shared", "skip", "reject"}).into(limit.missing);
   if (!is_per_caller) map.forbid("missing", "needs a \"per\" that reads a key from the request");
@@ -216,7 +210,7 @@ void LimitReader::enter(const Definition& definition, const std::string& name,
   limit.owner = owner;
   limit.name = name;
   limit.quoted_name = in_quotes(limit.name);
-  if (name == snapshot_.courtesy_limit.name) {
+  if (name == policy_.built_in_limit.name) {
     definition.value.error(
         std::format(R"("{}" is the gateway's own limit; choose another name)", name));
   }
@@ -229,7 +223,7 @@ void LimitReader::enter(const Definition& definition, const std::string& name,
                   is_new_name ? limit.owner : limit.name));
 }
 
-std::optional<policy::LimitUse> LimitReader::read_use(Value value) {
+std::optional<admission::LimitUse> LimitReader::read_use(Value value) {
   const Map map = value.is_map() ? value.map({"use", "cost", "when", "count_statuses"}) : Map();
   const Value name = map ? map.require("use") : value;
   const auto text = name.text();
@@ -243,12 +237,12 @@ std::optional<policy::LimitUse> LimitReader::read_use(Value value) {
     }
     return std::nullopt;
   }
-  policy::LimitUse use{found->second, found->second->terms};
+  admission::LimitUse use{found->second, found->second->terms};
   read_terms(map, *use.limit, use.terms);
   return use;
 }
 
-void LimitReader::read_route_limits(const Map& map, policy::Route& route) {
+void LimitReader::read_route_limits(const Map& map, admission::Route& route) {
   if (map["limit"]) map.forbid("limits", R"(does not go with "limit"; list them all in one)");
   const std::vector<Value> items = (map["limit"] ? map["limit"] : map["limits"]).items();
   const auto is_use = [&](Value item) {
@@ -270,12 +264,12 @@ void LimitReader::read_route_limits(const Map& map, policy::Route& route) {
   name_after_route(unnamed, route);
   add_always(map["except"], route);
   if (!route.is_public) return;
-  for (const policy::LimitUse& use : route.limits) on_public_routes_.insert(use.limit);
+  for (const admission::LimitUse& use : route.limits) on_public_routes_.insert(use.limit);
 }
 
 // Adding a dry run must change nothing for the limits beside it, not even their names.
 void LimitReader::name_after_route(const std::vector<Definition>& unnamed,
-                                   const policy::Route& route) {
+                                   const admission::Route& route) {
   for (const bool dry_run : {false, true}) {
     const auto is_of_kind = [&](const Definition& one) { return one.limit->dry_run == dry_run; };
     const auto count = std::ranges::count_if(unnamed, is_of_kind);
@@ -294,7 +288,7 @@ void LimitReader::name_after_route(const std::vector<Definition>& unnamed,
   }
 }
 
-void LimitReader::add_always(Value except, policy::Route& route) {
+void LimitReader::add_always(Value except, admission::Route& route) {
   std::map<std::string, bool> is_excepted;
   for (const auto& [use, where] : always_) is_excepted[use.limit->name] = false;
   for (const Value item : except.items()) {
@@ -311,61 +305,49 @@ void LimitReader::add_always(Value except, policy::Route& route) {
   }
 }
 
-Limit* LimitReader::find(Value name) {
+const Limit* LimitReader::find(Value name) {
   const auto found = by_name_.find(name.text().value_or(""));
   if (found != by_name_.end()) return found->second.limit;
   name.unknown("limit", names_in(by_name_));
   return nullptr;
 }
 
-std::shared_ptr<const Calendar> LimitReader::calendar(Calendar::Unit unit, const std::string& zone,
-                                                      int reset_day) {
-  auto& calendar = calendars_[{unit, zone, reset_day}];
-  if (!calendar) calendar = std::make_shared<const Calendar>(unit, zone, reset_day);
-  return calendar;
-}
-
-void LimitReader::complete(const Plans& plans, const std::vector<Billing>& billings) {
+void LimitReader::complete(const Plans& plans) {
   for (const auto& [name, definition] : by_name_) {
     Limit& limit = *definition.limit;
-    if (!limit.calendars.empty() && limit.is_per(Source::Kind::client)) {
-      const Calendar& own = *limit.calendars.front();
-      for (const Billing& billing : std::span(billings).subspan(1)) {
-        limit.calendars.push_back(calendar(own.unit(), billing.timezone.value_or(own.zone()),
-                                           billing.reset_day.value_or(own.reset_day())));
-      }
-    }
+    limit.follows_billing_cycle =
+        limit.calendar != nullptr && limit.is_per(KeySource::Kind::client);
     // No request meets it, but its usage can be asked for, and that takes some window.
     if (limits_nobody(limit)) limit.shape.period = std::chrono::seconds(1);
     // So that `check` and `explain` say what becomes of a stranger.
     if (!meets_strangers(limit) && limit.per_text() == "client") {
-      limit.missing = policy::Missing::reject;
+      limit.missing = admission::Missing::reject;
     }
     if (!definition.covers_every_plan) check_plans(definition, plans);
   }
 }
 
 bool LimitReader::meets_strangers(const Limit& limit) const {
-  return !snapshot_.clients.reject_unknown || on_public_routes_.contains(&limit);
+  return !policy_.identity.reject_unknown || on_public_routes_.contains(&limit);
 }
 
 void LimitReader::check_plans(const Definition& definition, const Plans& plans) const {
   const Limit& limit = *definition.limit;
-  if (snapshot_.clients.key.empty()) {
+  if (policy_.identity.client_keys.empty()) {
     return definition.value.error("rates by plan need a top-level \"clients\"");
   }
   const bool leaves_strangers_out =
-      limit.is_per(Source::Kind::client) &&
-      (limit.missing == policy::Missing::reject || limit.missing == policy::Missing::skip);
+      limit.is_per(KeySource::Kind::client) &&
+      (limit.missing == admission::Missing::reject || limit.missing == admission::Missing::skip);
   if (meets_strangers(limit) && !leaves_strangers_out &&
-      !limit.plans.contains(policy::anonymous_plan)) {
+      !limit.plans.contains(identity::anonymous_plan)) {
     definition.value.error(
         R"(callers without a known key have no rate here; add "anonymous" or "default")");
   }
   for (const auto& [plan, clients] : plans) {
     if (limit.plans.contains(plan)) continue;
-    const auto lacking = std::ranges::find_if(clients, [&](const policy::Client* client) {
-      return std::ranges::count(client->rates, &limit, &policy::Client::Rate::limit) == 0;
+    const auto lacking = std::ranges::find_if(clients, [&](const identity::Client* client) {
+      return client->rate_for(limit.name) == nullptr;
     });
     if (lacking == clients.end()) continue;
     const std::string& name = (*lacking)->name;

@@ -11,13 +11,13 @@ constexpr std::uint16_t default_port = 8080;
 
 IpAddress loopback() { return IpAddress(std::array<std::uint8_t, 4>{127, 0, 0, 1}); }
 
-std::optional<policy::Listener> parse_address(std::string_view text) {
+std::optional<net::ListenerSettings> parse_address(std::string_view text) {
   const std::size_t colon = text.rfind(':');
   const auto port = parse_number<std::uint16_t>(text.substr(colon + 1));
   if (!port) return std::nullopt;
   std::string_view host = text.substr(0, colon == std::string_view::npos ? 0 : colon);
-  if (host.empty() || host == "*") return policy::Listener{.port = *port};
-  if (equals_ignoring_case(host, "localhost")) return policy::Listener{loopback(), *port};
+  if (host.empty() || host == "*") return net::ListenerSettings{.port = *port};
+  if (equals_ignoring_case(host, "localhost")) return net::ListenerSettings{loopback(), *port};
 
   if (host.starts_with('[') && host.ends_with(']')) {
     host = host.substr(1, host.size() - 2);
@@ -26,7 +26,7 @@ std::optional<policy::Listener> parse_address(std::string_view text) {
   }
   const auto address = IpAddress::parse(host);
   if (!address) return std::nullopt;
-  return policy::Listener{address, *port};
+  return net::ListenerSettings{address, *port};
 }
 
 std::shared_ptr<const tls::ServerContext> read_certificates(Value value) {
@@ -46,7 +46,7 @@ std::shared_ptr<const tls::ServerContext> read_certificates(Value value) {
   return context;
 }
 
-std::optional<policy::Listener> read_address(Value value) {
+std::optional<net::ListenerSettings> read_address(Value value) {
   const auto text = value.text();
   if (!text) return std::nullopt;
   auto listener = parse_address(trim(*text));
@@ -54,29 +54,30 @@ std::optional<policy::Listener> read_address(Value value) {
   return listener;
 }
 
-bool clashes(const policy::Listener& listener, const std::vector<policy::Listener>& others) {
-  return std::ranges::any_of(others, [&](const policy::Listener& other) {
+bool clashes(const net::ListenerSettings& listener,
+             const std::vector<net::ListenerSettings>& others) {
+  return std::ranges::any_of(others, [&](const net::ListenerSettings& other) {
     return other.port == listener.port && other.port != 0 &&
            (!other.address || !listener.address || other.address == listener.address);
   });
 }
 
-std::optional<policy::Listener> read_listener(Value value) {
+std::optional<net::ListenerSettings> read_listener(Value value) {
   const Map map = value.is_map() ? value.map({"address", "tls", "proxy_protocol"}) : Map();
   const Value address = map ? map.require("address") : value;
   auto tls = read_certificates(map["tls"]);
   const bool proxy_protocol = map["proxy_protocol"].flag().value_or(false);
   const auto listener = read_address(address);
   if (!listener) return std::nullopt;
-  return policy::Listener{listener->address, listener->port, proxy_protocol, std::move(tls)};
+  return net::ListenerSettings{listener->address, listener->port, proxy_protocol, std::move(tls)};
 }
 
 }  // namespace
 
-std::vector<policy::Listener> read_listeners(Value listen) {
+std::vector<net::ListenerSettings> read_listeners(Value listen) {
   if (!listen) return {{loopback(), default_port}};
   if (listen.items().empty()) listen.error("there is no address to listen on");
-  std::vector<policy::Listener> listeners;
+  std::vector<net::ListenerSettings> listeners;
   for (const Value item : listen.items()) {
     const auto listener = read_listener(item);
     if (!listener) continue;
@@ -86,7 +87,8 @@ std::vector<policy::Listener> read_listeners(Value listen) {
   return listeners;
 }
 
-std::optional<policy::Admin> read_admin(Value admin, const std::vector<policy::Listener>& others) {
+std::optional<admin::AdminSettings> read_admin(Value admin,
+                                               const std::vector<net::ListenerSettings>& others) {
   if (admin.is_off()) return std::nullopt;
   const Map map = admin.is_map() ? admin.map_among_secrets({"listen", "token"}) : Map();
   const Value address = map ? map.require("listen") : admin;
@@ -100,7 +102,7 @@ std::optional<policy::Admin> read_admin(Value admin, const std::vector<policy::L
   }
   if (!listener) return std::nullopt;
   if (clashes(*listener, others)) address.error("\"listen\" has this port already");
-  return policy::Admin{*listener, token};
+  return admin::AdminSettings{*listener, token};
 }
 
 }  // namespace penstock::config

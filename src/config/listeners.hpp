@@ -2,15 +2,16 @@
 
 #include <vector>
 
+#include "config/settings.hpp"
 #include "config/value.hpp"
-#include "policy/settings.hpp"
 
 namespace penstock::config {
 
 // Reads `listen`.
-std::vector<policy::Listener> read_listeners(Value listen);
+std::vector<net::ListenerSettings> read_listeners(Value listen);
 
 // Reads `admin`.
-std::optional<policy::Admin> read_admin(Value admin, const std::vector<policy::Listener>& others);
+std::optional<admin::AdminSettings> read_admin(Value admin,
+                                               const std::vector<net::ListenerSettings>& others);
 
 }  // namespace penstock::config

@@ -16,13 +16,13 @@
 namespace penstock::config {
 namespace {
 
-using policy::Snapshot;
+using admission::Policy;
 
 constexpr std::size_t smallest_buffer_memory = 4 << 20;
 
 std::optional<std::string> read_access_log(Value value) {
   if (value.is_off()) return std::nullopt;
-  if (value.is("stdout") || value.is("/dev/stdout")) return std::string(policy::standard_output);
+  if (value.is("stdout") || value.is("/dev/stdout")) return std::string(telemetry::standard_output);
   if (value.is("on") || value.is("true") || value.is("stderr")) {
     value.expected("off, stdout or the path of a file");
     return std::nullopt;
@@ -30,19 +30,19 @@ std::optional<std::string> read_access_log(Value value) {
   return value.path();
 }
 
-void read_settings(const Map& top, policy::Settings& settings) {
+void read_settings(const Map& top, Settings& settings) {
   settings.listeners = read_listeners(top["listen"]);
   settings.admin = read_admin(top["admin"], settings.listeners);
   settings.store = read_store(top["store"]);
   read_timeouts(top["timeouts"], settings.timeouts);
   const Map log = top["log"].map({"level", "format", "access"});
   if (log["level"].is("warning")) {
-    settings.log_level = log::Level::warn;
+    settings.log.level = log::Level::warn;
   } else {
-    log["level"].choice({"debug", "info", "warn", "error"}).into(settings.log_level);
+    log["level"].choice({"debug", "info", "warn", "error"}).into(settings.log.level);
   }
-  log["format"].choice({"text", "json"}).into(settings.log_format);
-  settings.access_log = read_access_log(log["access"]);
+  log["format"].choice({"text", "json"}).into(settings.log.format);
+  settings.log.access = read_access_log(log["access"]);
   if (!top["workers"].is("auto")) top["workers"].number(1, 1024).into(settings.workers);
   top["max_connections"].number(1, 100'000'000).into(settings.max_connections);
   if (!top["buffer_memory"].is("auto")) top["buffer_memory"].size().into(settings.buffer_memory);
@@ -51,37 +51,37 @@ void read_settings(const Map& top, policy::Settings& settings) {
   }
 }
 
-void read_proxies(const Map& top, Snapshot& snapshot) {
+void read_proxies(const Map& top, Policy& policy) {
   for (const Value item : top["trusted_proxies"].items()) {
     const auto text = item.text();
     if (!text) continue;
     if (const auto range = IpRange::parse(trim(*text))) {
-      snapshot.trusted_proxies.push_back(*range);
+      policy.identity.trusted_proxies.push_back(*range);
     } else {
       item.expected("an address or a range such as 10.0.0.0/8");
     }
   }
   if (const auto name = read_header_name(top["client_ip_header"])) {
-    snapshot.client_ip_header = *name;
+    policy.identity.client_ip_header = *name;
   }
 }
 
-void read_replies(const Map& top, Snapshot& snapshot) {
-  if (top["limit_headers"]) snapshot.sends_ietf_fields = snapshot.sends_x_ratelimit_fields = false;
+void read_replies(const Map& top, Policy& policy) {
+  if (top["limit_headers"]) policy.sends_ietf_fields = policy.sends_x_ratelimit_fields = false;
   for (const Value item : top["limit_headers"].items()) {
     if (item.is_off() && top["limit_headers"].items().size() == 1) break;
     const auto kind = item.choice({"ietf", "x-ratelimit", "none"});
     if (kind == 2) item.error(R"("none" stands alone)");
-    if (kind == 0) snapshot.sends_ietf_fields = true;
-    if (kind == 1) snapshot.sends_x_ratelimit_fields = true;
+    if (kind == 0) policy.sends_ietf_fields = true;
+    if (kind == 1) policy.sends_x_ratelimit_fields = true;
   }
-  read_refusal(top["refusal"], snapshot.refusal);
+  read_refusal(top["refusal"], policy.refusal);
   if (top["usage_path"].is_off()) return;
   if (const auto segments = read_path(top["usage_path"])) {
-    snapshot.usage_path.emplace();
+    policy.usage_path.emplace();
     for (const auto& [text, captures] : *segments) {
       if (captures) top["usage_path"].error("usage_path takes no captures");
-      snapshot.usage_path->push_back(text);
+      policy.usage_path->push_back(text);
     }
   }
 }
@@ -96,7 +96,9 @@ std::optional<std::string> read_state_dir(Value value, const Document& document)
   return document.resolve(".penstock");
 }
 
-void read_config(const Document& document, const Overrides& overrides, Snapshot& snapshot) {
+void read_config(const Document& document, const Overrides& overrides, Config& config) {
+  Policy& policy = *config.policy;
+  Settings& settings = config.settings;
   const Map top =
       Value(document.root())
           .map({"listen",        "upstream", "upstreams",  "routes",          "limits",
@@ -104,26 +106,27 @@ void read_config(const Document& document, const Overrides& overrides, Snapshot&
                 "limit_headers", "refusal",  "usage_path", "state_dir",       "store",
                 "admin",         "timeouts", "log",        "workers",         "max_connections",
                 "buffer_memory"});
-  read_settings(top, snapshot.settings);
-  read_proxies(top, snapshot);
-  read_replies(top, snapshot);
-  snapshot.state_dir = read_state_dir(top["state_dir"], document);
-  read_jwt(top["jwt"], snapshot);
+  read_settings(top, settings);
+  read_proxies(top, policy);
+  read_replies(top, policy);
+  settings.state_dir = read_state_dir(top["state_dir"], document);
+  policy.has_store = settings.store.has_value();
+  read_jwt(top["jwt"], policy, settings.key_sets);
 
-  UpstreamReader upstreams(top["upstreams"], snapshot.settings.upstreams);
+  UpstreamReader upstreams(top["upstreams"], settings.upstreams);
   DefaultUpstream fallback{top["upstream"] || overrides.upstream || !overrides.needs_upstream ||
                            top.has_unknown_key()};
   if (top["upstream"]) fallback.index = upstreams.read(top["upstream"]).value_or(0);
 
-  ClientReader clients(top["clients"], snapshot, document.findings());
-  LimitReader limits(top["limits"], top["always"], snapshot);
-  read_routes(top.require("routes"), fallback, upstreams, limits, snapshot);
+  ClientReader clients(top["clients"], policy, document.findings());
+  LimitReader limits(top["limits"], top["always"], policy);
+  read_routes(top.require("routes"), fallback, settings.timeouts, upstreams, limits, policy);
   clients.complete(limits);
 
-  if (!top["admin"]) snapshot.settings.admin = overrides.admin;
+  if (!top["admin"]) settings.admin = overrides.admin;
   if (overrides.upstream) {
-    snapshot.settings.upstreams = {{.name = "demo", .servers = {*overrides.upstream}}};
-    for (policy::Route& route : snapshot.routes) route.upstream = 0;
+    settings.upstreams = {{.name = "demo", .servers = {*overrides.upstream}}};
+    for (admission::Route& route : policy.routes) route.action.upstream = 0;
   }
 }
 
@@ -152,14 +155,14 @@ bool is_about(Value value, const Findings::Error& error) {
 
 Loaded load_with(Findings findings, const std::optional<std::string>& text, const std::string& path,
                  const Overrides& overrides) {
-  Loaded loaded{std::make_shared<Snapshot>()};
-  if (text) read_config(Document(path, *text, findings), overrides, *loaded.snapshot);
+  Loaded loaded{{std::make_shared<Policy>()}};
+  if (text) read_config(Document(path, *text, findings), overrides, loaded);
 
   // A value that aliases bring in many times is wrong only once.
   std::ranges::sort(findings.errors);
   findings.errors.erase(std::ranges::unique(findings.errors).begin(), findings.errors.end());
   std::ranges::transform(findings.errors, std::back_inserter(loaded.errors), one_line);
-  if (!loaded.errors.empty()) loaded.snapshot.reset();
+  if (!loaded.errors.empty()) loaded.policy.reset();
   loaded.files = std::move(findings.files);
   return loaded;
 }

@@ -5,22 +5,27 @@
 #include <string>
 #include <vector>
 
-#include "policy/snapshot.hpp"
+#include "admission/policy.hpp"
+#include "config/settings.hpp"
 
 namespace penstock::config {
 
 struct Overrides {
   // Every route goes here, and the file need not name an upstream.
-  std::optional<policy::Server> upstream;
+  std::optional<upstream::ServerAddress> upstream;
   // For a file that does not speak of `admin`.
-  std::optional<policy::Admin> admin;
+  std::optional<admin::AdminSettings> admin;
   // False when nothing will be forwarded, so that a draft need not name one.
   bool needs_upstream = true;
 };
 
-struct Loaded {
-  // Null when there are errors.
-  std::shared_ptr<policy::Snapshot> snapshot;
+struct Config {
+  std::shared_ptr<admission::Policy> policy;
+  Settings settings;
+};
+
+// Its policy is null when there are errors.
+struct Loaded : Config {
   // One line each, as in `routes.yaml:12:5: unknown key "limt"; did you mean "limit"?`.
   std::vector<std::string> errors;
   // Every file that was read or tried, to be watched.
@@ -33,7 +38,7 @@ Loaded load(const std::string& path, const Overrides& overrides = {});
 Loaded load_text(const std::string& text, const std::string& path, const Overrides& overrides = {});
 
 struct LoadedAdmin {
-  std::optional<policy::Admin> admin;
+  std::optional<admin::AdminSettings> admin;
   std::vector<std::string> errors;
 };
 

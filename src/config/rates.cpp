@@ -9,8 +9,8 @@
 namespace penstock::config {
 namespace {
 
-using policy::Allowance;
-using policy::Limit;
+using admission::Limit;
+using limit::Allowance;
 
 struct Rate {
   limit::Units quota = 0;
@@ -116,19 +116,19 @@ bool read_allowances(const Map& map, Limit& limit) {
         key.error("this plan is listed twice");
       }
     }
-    limit.varies_by_client = true;
+
   } else if (rates) {
     read_plain_rate(rates, limit);
   }
   read_burst(map["burst"], limit);
 
   // A plan that only a token names, and that the limit does not know, gets no more than a stranger.
-  for (const std::string_view fallback : {policy::anonymous_plan, policy::default_plan}) {
+  for (const std::string_view fallback : {identity::anonymous_plan, identity::default_plan}) {
     if (const auto plan = limit.plans.find(fallback); plan != limit.plans.end()) {
       limit.allowance = plan->second;
     }
   }
-  return limit.plans.empty() || limit.plans.contains(policy::default_plan);
+  return limit.plans.empty() || limit.plans.contains(identity::default_plan);
 }
 
 std::optional<Allowance> read_own_rate(Value value, const Limit& limit, const Allowance& planned) {

@@ -13,8 +13,8 @@
 namespace penstock::config {
 namespace {
 
-using policy::Match;
-using policy::Route;
+using admission::Route;
+using routing::RouteMatch;
 
 constexpr std::size_t max_segments = 64;
 
@@ -33,22 +33,22 @@ std::string read_host(Value value) {
   return host;
 }
 
-std::size_t read_stripped_segments(Value value, const Match& match) {
+std::size_t read_stripped_segments(Value value, const RouteMatch& match) {
   if (!value) return 0;
   if (!value.text().value_or("").starts_with('/')) {
     return value.flag().value_or(false) ? match.segments.size() : 0;
   }
-  const auto prefix = read_path(value).value_or(std::vector<Match::Segment>());
-  const auto text = &Match::Segment::text;
+  const auto prefix = read_path(value).value_or(std::vector<RouteMatch::Segment>());
+  const auto text = &RouteMatch::Segment::text;
   if (std::ranges::mismatch(prefix, match.segments, {}, text, text).in1 != prefix.end()) {
     value.expected("true, or a beginning of the route's own path");
   }
   return prefix.size();
 }
 
-std::vector<Route::Header> read_request_headers(Value value) {
+std::vector<routing::RouteAction::Header> read_request_headers(Value value) {
   using enum http::FieldId;
-  std::vector<Route::Header> headers;
+  std::vector<routing::RouteAction::Header> headers;
   for (const auto& [name, key, text] : value.entries()) {
     if (!read_header_name(key)) continue;
     const http::FieldId id = http::identify(name);
@@ -62,32 +62,33 @@ std::vector<Route::Header> read_request_headers(Value value) {
   return headers;
 }
 
-bool read_public(Value value, const policy::Clients& clients) {
+bool read_public(Value value, bool reject_unknown) {
   const auto is_public = value.flag();
-  if (is_public && !*is_public && !clients.reject_unknown) {
+  if (is_public && !*is_public && !reject_unknown) {
     value.error(R"(this keeps nobody out unless "clients" has "unknown: reject")");
   }
-  return is_public.value_or(false) && clients.reject_unknown;
+  return is_public.value_or(false) && reject_unknown;
 }
 
-void read_exempt(Value value, const policy::Clients& clients, Route& route) {
+void read_exempt(Value value, const identity::Clients& clients, Route& route) {
+  std::vector<std::string> names;
   for (const Value item : value.items()) {
     const auto text = item.text();
     if (!text) continue;
-    if (const policy::Client* client = clients.named(*text)) {
-      route.exempt_clients.push_back(client);
+    if (const identity::Client* client = clients.named(*text)) {
+      names.push_back(client->name);
     } else if (const auto range = IpRange::parse(*text)) {
       route.exempt_addresses.push_back(*range);
     } else {
       item.expected("an address, a range such as 10.0.0.0/8, or a listed client's name");
     }
   }
-  std::ranges::sort(route.exempt_clients);
+  route.exempt_clients = std::flat_set(std::move(names));
 }
 
-void read_route_timeouts(Value value, policy::Timeouts& timeouts) {
+routing::RouteTimeouts read_route_timeouts(Value value, Timeouts timeouts) {
   read_timeouts(value, timeouts);
-  if (!value.is_map()) return;
+  if (!value.is_map()) return timeouts;
   for (const Entry& entry : value.entries()) {
     for (const char* key : {"request_head", "idle", "shutdown_delay", "drain"}) {
       if (!entry.key.is(key)) continue;
@@ -95,6 +96,7 @@ void read_route_timeouts(Value value, policy::Timeouts& timeouts) {
           std::format("\"{}\" applies where no route is known; set it at the top level", key));
     }
   }
+  return timeouts;
 }
 
 // Routes with one host and path are told apart by their methods, and failing that by `exact`.
@@ -121,7 +123,7 @@ void give_default_names(std::vector<Route>& routes) {
 }
 
 // Unlike a default name, it depends neither on the spelling nor on the other routes.
-std::string identity_of(const Match& match) {
+std::string identity_of(const RouteMatch& match) {
   std::string path;
   for (const auto& [text, captures] : match.segments) {
     path +=
@@ -132,19 +134,19 @@ std::string identity_of(const Match& match) {
 }
 
 // Reads which requests the route takes, and adds it to the snapshot.
-void add_route(const Map& map, std::vector<Map>& maps, policy::Snapshot& snapshot) {
+void add_route(const Map& map, std::vector<Map>& maps, admission::Policy& policy) {
   // A route for a whole host need not say `path: /`.
   const Value path = map["host"] ? map["path"] : map.require("path");
   const auto segments = read_path(path);
   Route route{.name = read_name(map["name"]).value_or("")};
-  route.match = {read_host(map["host"]), segments.value_or(std::vector<Match::Segment>()),
+  route.match = {read_host(map["host"]), segments.value_or(std::vector<RouteMatch::Segment>()),
                  map["exact"].flag().value_or(false), read_methods(map["methods"])};
   route.path = trim(path.text().value_or("/"));
   while (route.path.size() > 1 && route.path.ends_with('/')) route.path.pop_back();
 
   const Value where = path ? path : map["host"];
   const bool is_sound = segments || (!path && map["host"]);
-  const auto twin = is_sound ? snapshot.router.add(route.match, maps.size()) : std::nullopt;
+  const auto twin = is_sound ? policy.router.add(route.match, maps.size()) : std::nullopt;
   if (twin) {
     const Map& other = maps[*twin];
     where.error(std::format("this route takes the same requests as the one on line {}",
@@ -153,13 +155,13 @@ void add_route(const Map& map, std::vector<Map>& maps, policy::Snapshot& snapsho
   // The rest of it is still checked, under a name that causes no further errors.
   if (twin || !is_sound) route.name = std::format("#{}", maps.size() + 1);
   route.identity = route.name.empty() ? identity_of(route.match) : route.name;
-  snapshot.routes.push_back(std::move(route));
+  policy.routes.push_back(std::move(route));
   maps.push_back(map);
 }
 
 }  // namespace
 
-std::optional<std::vector<Match::Segment>> read_path(Value value) {
+std::optional<std::vector<RouteMatch::Segment>> read_path(Value value) {
   const auto text = read_field_value(value);
   if (!text) return std::nullopt;
   const auto reject = [&](const char* why) {
@@ -171,7 +173,7 @@ std::optional<std::vector<Match::Segment>> read_path(Value value) {
   if (rest.find_first_of("?#") != npos)
     return reject("a path has no query; see a limit's \"when\"");
 
-  std::vector<Match::Segment> segments;
+  std::vector<RouteMatch::Segment> segments;
   http::PlainPath plain;
   while (!rest.empty()) {
     const std::string_view spelled = take_until(rest, '/');
@@ -196,8 +198,8 @@ std::optional<std::vector<Match::Segment>> read_path(Value value) {
   return segments;
 }
 
-void read_routes(Value value, DefaultUpstream fallback, UpstreamReader& upstreams,
-                 LimitReader& limits, policy::Snapshot& snapshot) {
+void read_routes(Value value, DefaultUpstream fallback, const Timeouts& timeouts,
+                 UpstreamReader& upstreams, LimitReader& limits, admission::Policy& policy) {
   if (value && (!value.is_list() || value.items().empty())) {
     return value.error("expected a list of at least one route, each beginning \"- path:\"");
   }
@@ -207,32 +209,32 @@ void read_routes(Value value, DefaultUpstream fallback, UpstreamReader& upstream
                               "strip_prefix", "limit", "limits", "except", "exempt", "public",
                               "max_body", "request_headers", "timeouts", "refusal"});
     if (!map) continue;
-    add_route(map, maps, snapshot);
+    add_route(map, maps, policy);
     if (!map["upstream"] && !fallback.exists) {
       item.error(R"(this route has no "upstream", and there is none at the top level)");
       fallback.exists = true;
     }
   }
-  give_default_names(snapshot.routes);
+  give_default_names(policy.routes);
 
   std::unordered_map<std::string_view, std::size_t> positions;
   for (std::size_t index = 0; index < maps.size(); ++index) {
     const Map& map = maps[index];
-    Route& route = snapshot.routes[index];
+    Route& route = policy.routes[index];
     if (const auto [first, is_new] = positions.emplace(route.name, index); !is_new) {
       (map["name"] ? map : maps[first->second])["name"].error(
           std::format("two routes are called \"{}\"", route.name));
     }
-    route.upstream = map["upstream"] ? upstreams.read(map["upstream"]).value_or(0) : fallback.index;
-    route.timeouts = snapshot.settings.timeouts;
-    read_route_timeouts(map["timeouts"], route.timeouts);
-    route.refusal = snapshot.refusal;
+    route.action.upstream =
+        map["upstream"] ? upstreams.read(map["upstream"]).value_or(0) : fallback.index;
+    route.action.timeouts = read_route_timeouts(map["timeouts"], timeouts);
+    route.refusal = policy.refusal;
     read_refusal(map["refusal"], route.refusal);
     if (!map["max_body"].is_off()) map["max_body"].size().into(route.max_body);
-    route.stripped_segments = read_stripped_segments(map["strip_prefix"], route.match);
-    route.request_headers = read_request_headers(map["request_headers"]);
-    route.is_public = read_public(map["public"], snapshot.clients);
-    read_exempt(map["exempt"], snapshot.clients, route);
+    route.action.stripped_segments = read_stripped_segments(map["strip_prefix"], route.match);
+    route.action.request_headers = read_request_headers(map["request_headers"]);
+    route.is_public = read_public(map["public"], policy.identity.reject_unknown);
+    read_exempt(map["exempt"], policy.identity.clients, route);
     limits.read_route_limits(map, route);
   }
 }

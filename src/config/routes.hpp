@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "config/limits.hpp"
+#include "config/settings.hpp"
 #include "config/upstreams.hpp"
 
 namespace penstock::config {
@@ -14,11 +15,11 @@ struct DefaultUpstream {
   std::size_t index = 0;
 };
 
-// Reads `routes` into a snapshot that has its settings and its clients.
-void read_routes(Value value, DefaultUpstream fallback, UpstreamReader& upstreams,
-                 LimitReader& limits, policy::Snapshot& snapshot);
+// Reads `routes` into a snapshot that has its clients.
+void read_routes(Value value, DefaultUpstream fallback, const Timeouts& timeouts,
+                 UpstreamReader& upstreams, LimitReader& limits, admission::Policy& policy);
 
 // Reads a path's segments, in the plain form that requests are compared in.
-std::optional<std::vector<policy::Match::Segment>> read_path(Value value);
+std::optional<std::vector<routing::RouteMatch::Segment>> read_path(Value value);
 
 }  // namespace penstock::config

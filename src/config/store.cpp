@@ -10,14 +10,14 @@
 namespace penstock::config {
 namespace {
 
-using policy::StoreNode;
-using Layout = policy::Store::Layout;
+using redis::Node;
+using Layout = redis::RedisSettings::Layout;
 
 constexpr std::uint16_t redis_port = 6379;
 constexpr std::uint16_t sentinel_port = 26379;
 
 // A password that comes from the environment is seldom escaped, so it runs to the last `@`.
-void take_credentials(std::string_view& rest, StoreNode& node) {
+void take_credentials(std::string_view& rest, Node& node) {
   const std::size_t at = rest.rfind('@');
   if (at == npos) return;
   std::string_view password = rest.substr(0, at);
@@ -29,12 +29,12 @@ void take_credentials(std::string_view& rest, StoreNode& node) {
 
 // Takes redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE], and a bare HOST[:PORT] that is
 // otherwise like `model`. No message quotes the text, since it may hold a password.
-StoreNode read_node(Value value, std::uint16_t usual_port, const StoreNode& model = {},
-                    bool needs_host = true) {
+Node read_node(Value value, std::uint16_t usual_port, const Node& model = {},
+               bool needs_host = true) {
   const auto text = value.text();
   if (!text) return model;
   std::string_view rest = trim(*text);
-  StoreNode node = model;
+  Node node = model;
   if (const std::size_t end = rest.find("://"); end != npos) {
     const std::string scheme = to_lower(rest.substr(0, end));
     if (scheme != "redis" && scheme != "rediss") {
@@ -53,42 +53,42 @@ StoreNode read_node(Value value, std::uint16_t usual_port, const StoreNode& mode
   } else if (!database) {
     value.error("only a database number may follow the address, as in redis://127.0.0.1:6379/2");
   }
-  node.server = server.value_or(policy::Server{});
+  node.server = server.value_or(upstream::ServerAddress{});
   node.database = database.value_or(0);
   return node;
 }
 
-std::vector<StoreNode> read_nodes(Value value, std::uint16_t usual_port, const StoreNode& model) {
+std::vector<Node> read_nodes(Value value, std::uint16_t usual_port, const Node& model) {
   if (value && value.items().empty()) value.error("expected at least one node");
-  std::vector<StoreNode> nodes;
+  std::vector<Node> nodes;
   for (const Value item : value.items()) nodes.push_back(read_node(item, usual_port, model));
   return nodes;
 }
 
-void read_login(const Map& map, StoreNode& node) {
+void read_login(const Map& map, Node& node) {
   map["username"].text().into(node.username);
   if (!map["password"].is_empty()) map["password"].text().into(node.password);
 }
 
-void read_sentinel(const Map& map, policy::Store& store) {
+void read_sentinel(const Map& map, shared::StoreSettings& store) {
   store.layout = Layout::sentinel;
   map.forbid("cluster", R"(does not go with "sentinel")");
   const Map sentinel = map["sentinel"].map({"master", "nodes", "username", "password"});
   sentinel.require("master").text().into(store.master);
-  store.guides =
+  store.seeds =
       read_nodes(sentinel.require("nodes"), sentinel_port, {.uses_tls = store.primary.uses_tls});
-  for (StoreNode& node : store.guides) read_login(sentinel, node);
+  for (Node& node : store.seeds) read_login(sentinel, node);
 }
 
-void read_cluster(const Map& map, policy::Store& store) {
+void read_cluster(const Map& map, shared::StoreSettings& store) {
   store.layout = Layout::cluster;
-  store.guides = read_nodes(map["cluster"], redis_port, store.primary);
-  if (!map["url"] && !store.guides.empty()) store.primary = store.guides.front();
+  store.seeds = read_nodes(map["cluster"], redis_port, store.primary);
+  if (!map["url"] && !store.seeds.empty()) store.primary = store.seeds.front();
   if (store.primary.database != 0) map["cluster"].error("a Cluster has only database 0");
   // All the nodes of a Cluster are logged in to alike.
   read_login(map, store.primary);
-  for (StoreNode& node : store.guides) {
-    policy::Server server = std::move(node.server);
+  for (Node& node : store.seeds) {
+    upstream::ServerAddress server = std::move(node.server);
     node = store.primary;
     node.server = std::move(server);
   }
@@ -104,7 +104,7 @@ void read_prefix(Value value, std::string& prefix) {
 
 }  // namespace
 
-std::optional<policy::Store> read_store(Value value) {
+std::optional<shared::StoreSettings> read_store(Value value) {
   if (!value || value.is_off()) return std::nullopt;
   const Map map = value.is_map() ? value.map({"url", "username", "password", "tls", "sentinel",
                                               "cluster", "prefix", "timeout", "on_failure"})
@@ -112,7 +112,7 @@ std::optional<policy::Store> read_store(Value value) {
   const bool is_single = !map["sentinel"] && !map["cluster"];
   const Value url = !map ? value : is_single ? map.require("url") : map["url"];
 
-  policy::Store store;
+  shared::StoreSettings store;
   store.primary = read_node(url, redis_port, {}, is_single);
   read_login(map, store.primary);
   if (map["sentinel"]) {
@@ -120,7 +120,7 @@ std::optional<policy::Store> read_store(Value value) {
   } else if (map["cluster"]) {
     read_cluster(map, store);
   }
-  if (store.primary.uses_tls || std::ranges::any_of(store.guides, &StoreNode::uses_tls)) {
+  if (store.primary.uses_tls || std::ranges::any_of(store.seeds, &Node::uses_tls)) {
     std::shared_ptr<const tls::ClientContext> usual;
     store.tls = read_client_tls(map["tls"], usual);
   } else {

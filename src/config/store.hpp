@@ -2,11 +2,11 @@
 
 #include <optional>
 
+#include "config/settings.hpp"
 #include "config/value.hpp"
-#include "policy/settings.hpp"
 
 namespace penstock::config {
 
-std::optional<policy::Store> read_store(Value value);
+std::optional<shared::StoreSettings> read_store(Value value);
 
 }  // namespace penstock::config

@@ -2,29 +2,23 @@
 
 #include "base/text.hpp"
 #include "config/common.hpp"
-#include "http/fields.hpp"
 
 namespace penstock::config {
 namespace {
 
-using policy::Source;
+using identity::KeySource;
 
-void read_figure_source(Value value, policy::Cost& cost) {
-  const std::string text = value.is_map() ? "" : value.text().value_or("");
-  std::string_view name = text;
-  const std::string kind = to_lower(trim(take_until(name, ':')));
-  name = trim(name);
-  if (kind == "header" && http::is_token(name)) {
-    cost.headers.emplace_back(name);
-  } else if (kind == "json" && !name.empty()) {
-    cost.json_fields.push_back(to_lower(name));
+void read_figure_source(Value value, cost::Cost& cost) {
+  if (const auto source =
+          cost::CostSource::parse(value.is_map() ? "" : value.text().value_or(""))) {
+    cost.sources.push_back(*source);
   } else {
     value.expected("header:NAME or json:FIELD, as in json:usage.total_tokens");
   }
 }
 
-policy::Cost read_cost(Value value) {
-  policy::Cost cost;
+cost::Cost read_cost(Value value) {
+  cost::Cost cost;
   if (!value.is_map()) {
     value.number(0, limit::max_units).into(cost.units);
     return cost;
@@ -34,24 +28,25 @@ policy::Cost read_cost(Value value) {
   const Value from = map.require("from");
   if (from && from.items().empty()) from.error("the list is empty");
   for (const Value item : from.items()) read_figure_source(item, cost);
+  std::ranges::stable_sort(cost.sources, {}, &cost::CostSource::kind);
   return cost;
 }
 
-policy::Condition read_condition(Value value) {
+admission::Condition read_condition(Value value) {
   const Map map = value.map({"methods", "header", "query"});
-  policy::Condition condition{read_methods(map["methods"])};
+  admission::Condition condition{read_methods(map["methods"])};
   for (const auto& [name, key, glob] : map["header"].entries()) {
     read_header_name(key);
-    condition.patterns.push_back({{Source::Kind::header, name}, glob.text().value_or("")});
+    condition.patterns.push_back({{KeySource::Kind::header, name}, glob.text().value_or("")});
   }
   for (const auto& [name, key, glob] : map["query"].entries()) {
-    condition.patterns.push_back({{Source::Kind::query, name}, glob.text().value_or("")});
+    condition.patterns.push_back({{KeySource::Kind::query, name}, glob.text().value_or("")});
   }
   return condition;
 }
 
-std::shared_ptr<const policy::Statuses> read_statuses(Value value) {
-  auto statuses = std::make_shared<policy::Statuses>();
+std::shared_ptr<const admission::Statuses> read_statuses(Value value) {
+  auto statuses = std::make_shared<admission::Statuses>();
   if (value.items().empty()) value.error("the list of statuses is empty");
   for (const Value item : value.items()) {
     const auto text = item.text();
@@ -71,7 +66,7 @@ std::shared_ptr<const policy::Statuses> read_statuses(Value value) {
 
 }  // namespace
 
-void read_terms(const Map& map, const policy::Limit& limit, policy::Terms& terms) {
+void read_terms(const Map& map, const admission::Limit& limit, admission::Terms& terms) {
   if (map["cost"]) terms.cost = read_cost(map["cost"]);
   if (map["when"]) terms.when = read_condition(map["when"]);
   if (map["count_statuses"]) terms.count_statuses = read_statuses(map["count_statuses"]);

@@ -9,12 +9,12 @@
 namespace penstock::config {
 namespace {
 
-std::vector<policy::Server> read_servers(Value value) {
+std::vector<upstream::ServerAddress> read_servers(Value value) {
   const std::vector<Value> items = value.items();
   if (value && items.empty()) value.error("an upstream needs at least one server");
-  if (items.size() > policy::Upstream::most_servers)
+  if (items.size() > upstream::UpstreamSettings::most_servers)
     value.error("an upstream takes at most 256 servers");
-  std::vector<policy::Server> servers;
+  std::vector<upstream::ServerAddress> servers;
   for (const Value item : items) {
     const auto url = read_url(item);
     if (url && url->target != "/")
@@ -24,9 +24,9 @@ std::vector<policy::Server> read_servers(Value value) {
   return servers;
 }
 
-std::optional<policy::HealthCheck> read_health_check(Value value) {
+std::optional<upstream::HealthCheckSettings> read_health_check(Value value) {
   if (!value) return std::nullopt;
-  policy::HealthCheck check;
+  upstream::HealthCheckSettings check;
   const Map map = value.is_map() ? value.map({"path", "interval", "timeout"}) : Map();
   const Value path = map ? map.require("path") : value;
   path.text().into(check.path);
@@ -43,9 +43,10 @@ std::string read_authority(Value value) {
   return host;
 }
 
-void read_tls(Value value, policy::Upstream& upstream,
+void read_tls(Value value, upstream::UpstreamSettings& upstream,
               std::shared_ptr<const tls::ClientContext>& usual) {
-  if (std::ranges::count(upstream.servers, policy::Scheme::https, &policy::Server::scheme) > 0) {
+  if (std::ranges::count(upstream.servers, upstream::Scheme::https,
+                         &upstream::ServerAddress::scheme) > 0) {
     upstream.tls = read_client_tls(value, usual);
   } else if (value && !upstream.servers.empty()) {
     value.error("tls is set, but no server's URL is https://");
@@ -54,9 +55,10 @@ void read_tls(Value value, policy::Upstream& upstream,
 
 }  // namespace
 
-policy::UpstreamTls read_client_tls(Value value, std::shared_ptr<const tls::ClientContext>& usual) {
+upstream::TlsSettings read_client_tls(Value value,
+                                      std::shared_ptr<const tls::ClientContext>& usual) {
   const Map map = value.map({"ca", "cert", "key", "server_name"});
-  policy::UpstreamTls tls;
+  upstream::TlsSettings tls;
   tls.server_name = read_authority(map["server_name"]);
   if (!map["ca"] && !map["cert"] && !map["key"]) {
     // Reading the system's authorities is slow, so it is done once.
@@ -78,17 +80,17 @@ policy::UpstreamTls read_client_tls(Value value, std::shared_ptr<const tls::Clie
   return tls;
 }
 
-std::optional<policy::KeySetUrl> read_key_set_url(
+std::optional<upstream::FetchUrl> read_key_set_url(
     Value value, std::shared_ptr<const tls::ClientContext>& usual) {
   const Map map = value.is_map() ? value.map({"url", "tls"}) : Map();
   const auto url = read_url(map ? map.require("url") : value);
   if (!url) return std::nullopt;
-  policy::KeySetUrl result{{url->server.url, {url->server}}, url->target};
+  upstream::FetchUrl result{{url->server.url, {url->server}}, url->target};
   read_tls(map["tls"], result.upstream, usual);
   return result;
 }
 
-UpstreamReader::UpstreamReader(Value named, std::vector<policy::Upstream>& upstreams)
+UpstreamReader::UpstreamReader(Value named, std::vector<upstream::UpstreamSettings>& upstreams)
     : upstreams_(upstreams) {
   for (const auto& [name, key, value] : named.entries()) {
     const Map map = value.is_map() ? value.map({"servers", "health_check", "host", "tls"}) : Map();
@@ -111,7 +113,7 @@ std::optional<std::size_t> UpstreamReader::read(Value value) {
     value.unknown("upstream", names_in(by_name_));
     return std::nullopt;
   }
-  std::vector<policy::Server> servers = read_servers(value);
+  std::vector<upstream::ServerAddress> servers = read_servers(value);
   const auto [known, is_new] = by_urls_.emplace(text, upstreams_.size());
   if (is_new) {
     upstreams_.push_back({text, std::move(servers)});

@@ -6,28 +6,29 @@
 #include <vector>
 
 #include "config/value.hpp"
-#include "policy/settings.hpp"
+#include "upstream/settings.hpp"
 
 namespace penstock::config {
 
 // Reads `{ca, cert, key, server_name}`. `usual` keeps the context that needs none of the files.
-policy::UpstreamTls read_client_tls(Value value, std::shared_ptr<const tls::ClientContext>& usual);
+upstream::TlsSettings read_client_tls(Value value,
+                                      std::shared_ptr<const tls::ClientContext>& usual);
 
 // Reads a URL, or `{url, tls}`.
-std::optional<policy::KeySetUrl> read_key_set_url(Value value,
-                                                  std::shared_ptr<const tls::ClientContext>& usual);
+std::optional<upstream::FetchUrl> read_key_set_url(
+    Value value, std::shared_ptr<const tls::ClientContext>& usual);
 
 // Gathers the upstreams that a config names or spells out, each once.
 class UpstreamReader {
  public:
   // Reads `upstreams`.
-  UpstreamReader(Value named, std::vector<policy::Upstream>& upstreams);
+  UpstreamReader(Value named, std::vector<upstream::UpstreamSettings>& upstreams);
 
   // Reads an `upstream`: a name, a URL or a list of URLs. Returns its index.
   std::optional<std::size_t> read(Value value);
 
  private:
-  std::vector<policy::Upstream>& upstreams_;
+  std::vector<upstream::UpstreamSettings>& upstreams_;
   std::map<std::string, std::size_t> by_name_;
   std::map<std::string, std::size_t> by_urls_;
   std::shared_ptr<const tls::ClientContext> usual_tls_;

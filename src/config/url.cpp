@@ -10,7 +10,7 @@
 namespace penstock::config {
 namespace {
 
-using policy::Scheme;
+using upstream::Scheme;
 
 std::optional<Scheme> parse_scheme(std::string_view name) {
   if (name == "http") return Scheme::http;
@@ -31,7 +31,8 @@ std::optional<Url> read_unix_url(Value value, std::string_view rest) {
 
 }  // namespace
 
-std::optional<policy::Server> parse_authority(std::string_view text, std::uint16_t usual_port) {
+std::optional<upstream::ServerAddress> parse_authority(std::string_view text,
+                                                       std::uint16_t usual_port) {
   const std::string authority = to_lower(text);
   if (!http::is_authority(authority)) return std::nullopt;
   const bool is_bracketed = authority.starts_with('[');
@@ -41,7 +42,7 @@ std::optional<policy::Server> parse_authority(std::string_view text, std::uint16
   if (!port || *port == 0) return std::nullopt;
   std::string host = authority.substr(0, colon);
   if (is_bracketed) host = host.substr(1, host.size() - 2);
-  return policy::Server{.host = host, .port = *port, .authority = authority};
+  return upstream::ServerAddress{.host = host, .port = *port, .authority = authority};
 }
 
 std::optional<Url> parse_url(std::string_view text) {

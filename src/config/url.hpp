@@ -4,12 +4,12 @@
 #include <string>
 
 #include "config/value.hpp"
-#include "policy/settings.hpp"
+#include "upstream/settings.hpp"
 
 namespace penstock::config {
 
 struct Url {
-  policy::Server server;
+  upstream::ServerAddress server;
   // The path and query; "/" if the URL has none.
   std::string target;
 };
@@ -21,7 +21,8 @@ std::optional<Url> read_url(Value value);
 std::optional<Url> parse_url(std::string_view text);
 
 // Takes HOST or HOST:PORT.
-std::optional<policy::Server> parse_authority(std::string_view text, std::uint16_t usual_port);
+std::optional<upstream::ServerAddress> parse_authority(std::string_view text,
+                                                       std::uint16_t usual_port);
 
 // Whether the text can stand in a request line, as a path and query.
 bool is_target(std::string_view text);

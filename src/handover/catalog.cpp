@@ -18,33 +18,41 @@ void visit_shape(auto& shape, const auto& visit) {
   visit("period", shape.period);
 }
 
-void visit_claim(auto& claim, const auto& visit) {
-  visit("key_high", claim.key.high);
-  visit("key_low", claim.key.low);
-  visit("quota", claim.rule.quota);
-  visit("capacity", claim.rule.capacity);
-  visit("cost", claim.cost);
-  visit("max_wait", claim.max_wait);
-  visit("ban", claim.ban);
-  visit("provisional", claim.provisional);
-  visit("dry_run", claim.dry_run);
-  visit("privileged", claim.privileged);
-  visit("keeper", claim.keeper);
-  visit("fingerprint_high", claim.fingerprint.high);
-  visit("fingerprint_low", claim.fingerprint.low);
-  visit("processes_ahead", claim.processes_ahead);
-  visit("lacked_room", claim.lacked_room);
-  visit("banned", claim.banned);
-  visit("charged", claim.charged);
-  visit("wait", claim.wait);
-  visit("used", claim.standing.used);
-  visit("remaining", claim.standing.remaining);
-  visit("reset", claim.standing.reset);
-  visit("window", claim.standing.window);
-  visit("as_of_steady", claim.as_of.steady);
-  visit("as_of_wall", claim.as_of.wall);
-  visit("receipt", claim.receipt);
-  visit("epoch", claim.epoch);
+// The names are those of format 1.
+void visit_check(auto& check, const auto& visit) {
+  visit("key_high", check.key.high);
+  visit("key_low", check.key.low);
+  visit("quota", check.rule.quota);
+  visit("capacity", check.rule.capacity);
+  visit("cost", check.cost);
+  visit("max_wait", check.max_wait);
+  visit("ban", check.ban);
+  visit("provisional", check.provisional);
+  visit("dry_run", check.dry_run);
+  visit("privileged", check.privileged);
+  visit("fingerprint_high", check.fingerprint.high);
+  visit("fingerprint_low", check.fingerprint.low);
+}
+
+void visit_answer(auto& entry, const auto& visit) {
+  visit("key_high", entry.result.key.high);
+  visit("key_low", entry.result.key.low);
+  visit("keeper", entry.result.counted_by);
+  visit("lacked_room", entry.result.lacked_room);
+  visit("banned", entry.result.banned);
+  visit("charged", entry.result.charged);
+  visit("wait", entry.result.wait);
+  visit("used", entry.result.usage.used);
+  visit("remaining", entry.result.usage.remaining);
+  visit("reset", entry.result.usage.reset);
+  visit("window", entry.result.usage.window);
+  visit("as_of_steady", entry.result.as_of.steady);
+  visit("as_of_wall", entry.result.as_of.wall);
+  visit("cost", entry.charge.cost);
+  visit("provisional", entry.charge.provisional);
+  visit("receipt", entry.charge.receipt);
+  visit("epoch", entry.charge.epoch);
+  visit("processes_ahead", entry.charge.processes_ahead);
 }
 
 auto writer_to(json::object& object) {
@@ -94,39 +102,46 @@ json::array Catalog::to_json() const {
   return limits;
 }
 
-json::object Catalog::write(const limit::Claim& claim) const {
-  json::object object{{"limit", numbers_.at(claim.counters)}};
-  visit_claim(claim, writer_to(object));
-  if (const limit::Calendar* const calendar = claim.rule.calendar) {
+json::object Catalog::write(const limit::DecisionEntry& entry) const {
+  json::object object{{"limit", numbers_.at(entry.check.counters)}};
+  limit::CounterCheck applied = entry.check;
+  applied.rule = entry.rule();
+  applied.ban = entry.ban();
+  visit_check(applied, writer_to(object));
+  visit_answer(entry, writer_to(object));
+  if (const limit::Calendar* const calendar = entry.check.rule.calendar) {
     object["calendar"] = {{"unit", to_number(calendar->unit())},
-                          {"zone", calendar->zone()},
+                          {"zone", calendar->zone_name()},
                           {"reset_day", calendar->reset_day()}};
   }
   return object;
 }
 
-json::array Catalog::write(std::span<const limit::Claim> claims) const {
+json::array Catalog::write(std::span<const limit::DecisionEntry> entries) const {
   json::array array;
-  for (const limit::Claim& claim : claims) array.push_back(write(claim));
+  for (const limit::DecisionEntry& entry : entries) array.push_back(write(entry));
   return array;
 }
 
-limit::Claim Catalog::read(const json::value& claim) {
-  limit::Claim result{.counters = limits_.at(number_as<std::size_t>(claim.at("limit"))).get()};
-  result.rule.shape = result.counters->shape();
-  visit_claim(result, reader_of(claim));
-  if (const json::value* const calendar = claim.as_object().if_contains("calendar")) {
-    const auto unit = number_as<limit::Calendar::Unit>(calendar->at("unit"));
-    const std::string zone(calendar->at("zone").as_string());
-    const int day = number_as<int>(calendar->at("reset_day"));
-    result.rule.calendar =
-        &calendars_.try_emplace({unit, zone, day}, unit, zone, day).first->second;
+limit::DecisionEntry Catalog::read(const json::value& written) const {
+  limit::CounterCheck check{limits_.at(number_as<std::size_t>(written.at("limit"))).get()};
+  check.rule.shape = check.counters->shape();
+  check.is_shared = number_as<limit::CountedBy>(written.at("keeper")) != limit::CountedBy::node;
+  visit_check(check, reader_of(written));
+  if (const json::value* const calendar = written.as_object().if_contains("calendar")) {
+    check.rule.calendar =
+        &limit::Calendar::of(number_as<limit::Calendar::Unit>(calendar->at("unit")),
+                             limit::find_time_zone(std::string(calendar->at("zone").as_string())),
+                             number_as<int>(calendar->at("reset_day")));
   }
-  return result;
+  limit::DecisionEntry entry(check);
+  read_answer(written, entry);
+  return entry;
 }
 
-void Catalog::read_answer(const json::value& answer, limit::Claim& claim) {
-  visit_claim(claim, reader_of(answer));
+void Catalog::read_answer(const json::value& answer, limit::DecisionEntry& entry) {
+  visit_answer(entry, reader_of(answer));
+  entry.result.is_waived = number_as<limit::Units>(answer.at("quota")) != entry.check.rule.quota;
 }
 
 }  // namespace penstock::handover

@@ -2,7 +2,7 @@
 
 #include <boost/json/array.hpp>
 #include <boost/json/object.hpp>
-#include <map>
+
 #include <memory>
 #include <span>
 #include <unordered_map>
@@ -14,7 +14,7 @@
 
 namespace penstock::handover {
 
-// The old process's limits, numbered alike in both processes, and claims on them as JSON.
+// The old process's limits, numbered alike in both processes, and entries on them as JSON.
 class Catalog {
  public:
   // In the old process. Its const functions are safe from any thread.
@@ -25,19 +25,17 @@ class Catalog {
   boost::json::array to_json() const;
   const std::vector<std::shared_ptr<limit::Counters>>& limits() const { return limits_; }
 
-  boost::json::object write(const limit::Claim& claim) const;
-  boost::json::array write(std::span<const limit::Claim> claims) const;
-  limit::Claim read(const boost::json::value& claim);
-  // Takes the answer into the claim that asked, which keeps its own counters and calendar.
-  static void read_answer(const boost::json::value& answer, limit::Claim& claim);
+  boost::json::object write(const limit::DecisionEntry& entry) const;
+  boost::json::array write(std::span<const limit::DecisionEntry> entries) const;
+  limit::DecisionEntry read(const boost::json::value& written) const;
+  // Takes the answer into the entry that asked.
+  static void read_answer(const boost::json::value& answer, limit::DecisionEntry& entry);
 
  private:
   void add(std::shared_ptr<limit::Counters> counters);
 
   std::vector<std::shared_ptr<limit::Counters>> limits_;
   std::unordered_map<const limit::Counters*, std::size_t> numbers_;
-  // Those that claims have named: the new config need not have them.
-  std::map<std::tuple<limit::Calendar::Unit, std::string, int>, limit::Calendar> calendars_;
 };
 
 }  // namespace penstock::handover

@@ -15,63 +15,64 @@ std::uint64_t ticket_of(const Message& message) {
 
 // Slots that this process granted are freed by their receipts, wherever they were charged.
 // Inherited ones are just counts in a table, which does not keep the last bit of a key.
-auto slots_of(const limit::Claim& claim, bool was_granted) {
-  return std::tuple(claim.counters, claim.key.high, claim.key.low >> 1,
-                    was_granted ? claim.receipt : 0, was_granted ? claim.processes_ahead : 0);
+auto slots_of(const limit::DecisionEntry& entry, bool was_granted) {
+  return std::tuple(entry.check.counters, entry.result.key.high, entry.result.key.low >> 1,
+                    was_granted ? entry.charge.receipt : 0,
+                    was_granted ? entry.charge.processes_ahead : 0);
 }
 
 }  // namespace
 
-class DecisionServer::Question final : limit::Listener {
+class DecisionServer::Question final : limit::AnswerListener {
  public:
   Question(DecisionServer& server, const Message& message)
       : server_(server),
         reply_{{"type", "answer"}, {"store", message.at("store")}, {"id", message.at("id")}},
-        petition_{.waker = &server,
+        decision_{.waker = &server,
                   .ticket = ticket_of(message),
-                  .arrival = number_as<SteadyTime>(message.at("arrival")),
                   .listener = this,
-                  .purpose = number_as<limit::Purpose>(message.at("purpose"))} {
-    for (const auto& claim : message.at("claims").as_array()) {
-      petition_.claims.push_back(server.catalog_.read(claim));
+                  .purpose = number_as<limit::Purpose>(message.at("purpose")),
+                  .arrival = number_as<SteadyTime>(message.at("arrival"))} {
+    for (const auto& entry : message.at("claims").as_array()) {
+      decision_.entries.push_back(server.catalog_.read(entry));
     }
   }
 
-  void withdraw() { server_.store_.withdraw(petition_); }
+  void withdraw() { server_.store_.withdraw(decision_); }
 
   // Destroys the question once it is decided.
   void ask() {
-    const limit::Verdict verdict = server_.store_.decide(petition_, server_.loop_.now());
+    const limit::Verdict verdict = server_.store_.decide(decision_, server_.loop_.now());
     if (verdict == limit::Verdict::pending) return wait();
-    for (const limit::Claim& claim : petition_.claims) {
-      if (!claim.charged || !claim.is_concurrency()) continue;
-      const auto [held, is_new] = server_.granted_.try_emplace(slots_of(claim, true), claim);
-      if (!is_new) held->second.cost += claim.cost;
+    for (const limit::DecisionEntry& entry : decision_.entries) {
+      if (!entry.result.charged || !entry.check.is_concurrency()) continue;
+      const auto [held, is_new] = server_.granted_.try_emplace(slots_of(entry, true), entry);
+      if (!is_new) held->second.charge.cost += entry.charge.cost;
     }
     answer(verdict);
-    server_.questions_.erase(auto(petition_.ticket));
+    server_.questions_.erase(auto(decision_.ticket));
   }
 
  private:
   void on_answered() override { server_.loop_.defer(ask_again_); }
 
   void wait() {
-    if (petition_.ask_again == SteadyTime::max()) return;
-    timer_.set(petition_.ask_again);
-    if (!petition_.line || reply_.contains("line")) return;
-    reply_["line"] = *petition_.line;
+    if (decision_.ask_again == SteadyTime::max()) return;
+    timer_.set(decision_.ask_again);
+    if (!decision_.queue || reply_.contains("line")) return;
+    reply_["line"] = *decision_.queue;
     answer(limit::Verdict::pending);
   }
 
   void answer(limit::Verdict verdict) {
     reply_["verdict"] = to_number(verdict);
-    reply_["claims"] = server_.catalog_.write(petition_.claims);
+    reply_["claims"] = server_.catalog_.write(decision_.entries);
     server_.channel_.send(reply_);
   }
 
   DecisionServer& server_;
   Message reply_;
-  limit::Petition petition_;
+  limit::Decision decision_;
   net::Task ask_again_ = net::Task::of<&Question::ask>(this);
   net::Timer timer_{server_.loop_, [this] { on_answered(); }};
 };
@@ -92,8 +93,8 @@ DecisionServer::~DecisionServer() {
 
 void DecisionServer::note_inherited_slots(limit::Counters& counters) {
   for (const auto& [key, count] : counters.slots_in_use()) {
-    const limit::Claim claim{&counters, key, {counters.shape()}, count};
-    inherited_.emplace(slots_of(claim, false), claim);
+    const limit::DecisionEntry entry({&counters, key, {counters.shape()}, count});
+    inherited_.emplace(slots_of(entry, false), entry);
   }
 }
 
@@ -114,23 +115,23 @@ void DecisionServer::wake(std::uint64_t ticket) {
 }
 
 void DecisionServer::settle(const Message& message, bool has_moved) {
-  limit::Claim claim = catalog_.read(message.at("claim"));
+  limit::DecisionEntry entry = catalog_.read(message.at("claim"));
   const auto cost = number_as<limit::Units>(message.at("cost"));
   auto& held = has_moved ? inherited_ : granted_;
-  const auto slots = held.find(slots_of(claim, !has_moved));
+  const auto slots = held.find(slots_of(entry, !has_moved));
   if (slots != held.end()) {
-    slots->second.cost -= claim.cost;
-    if (slots->second.cost <= 0) held.erase(slots);
+    slots->second.charge.cost -= entry.charge.cost;
+    if (slots->second.charge.cost <= 0) held.erase(slots);
   }
-  has_moved ? store_.settle_moved(claim, cost, loop_.now())
-            : store_.settle(claim, cost, loop_.now());
+  has_moved ? store_.settle_moved(entry, cost, loop_.now())
+            : store_.settle(entry, cost, loop_.now());
 }
 
 void DecisionServer::release_all() {
   for (const auto& [ticket, question] : std::exchange(questions_, {})) question->withdraw();
-  for (auto& [slots, claim] : std::exchange(granted_, {})) store_.settle(claim, 0, loop_.now());
-  for (auto& [slots, claim] : std::exchange(inherited_, {})) {
-    store_.settle_moved(claim, 0, loop_.now());
+  for (auto& [slots, entry] : std::exchange(granted_, {})) store_.settle(entry, 0, loop_.now());
+  for (auto& [slots, entry] : std::exchange(inherited_, {})) {
+    store_.settle_moved(entry, 0, loop_.now());
   }
 }
 

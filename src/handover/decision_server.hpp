@@ -33,9 +33,9 @@ class DecisionServer final : limit::Waker {
   Channel& channel_;
   std::map<std::uint64_t, std::unique_ptr<Question>> questions_;
   // The slots that the old process holds: those that it had taken itself, and those given it since.
-  // Each claim's cost is all that it holds of that counter under that receipt.
-  std::map<Slots, limit::Claim> inherited_;
-  std::map<Slots, limit::Claim> granted_;
+  // Each entry's cost is all that it holds of that counter under that receipt.
+  std::map<Slots, limit::DecisionEntry> inherited_;
+  std::map<Slots, limit::DecisionEntry> granted_;
 };
 
 }  // namespace penstock::handover

@@ -29,7 +29,7 @@ std::string Predecessor::state_dir() const {
   return std::string(hello_.at("state_dir").as_string());
 }
 
-void Predecessor::inherit(Listeners& listeners, limit::Registry& registry) {
+void Predecessor::inherit(ListenSockets& listeners, limit::Registry& registry) {
   listeners.inherit(hello_.at("listeners").as_array());
   catalog_.emplace(hello_.at("limits").as_array(), registry);
   hello_.erase("limits");

@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "handover/decision_server.hpp"
-#include "handover/listeners.hpp"
+#include "handover/listen_sockets.hpp"
 #include "net/poller.hpp"
 
 namespace penstock::handover {
@@ -38,7 +38,7 @@ class Predecessor final : Channel::Owner {
   // Empty unless it has a state file.
   std::string state_dir() const;
   bool has_store() const { return hello_.at("has_store").as_bool(); }
-  void inherit(Listeners& listeners, limit::Registry& registry);
+  void inherit(ListenSockets& listeners, limit::Registry& registry);
   // The store is for loop().
   net::Loop& loop() { return loop_; }
   void set_store(std::unique_ptr<SwitchableStore> store) { store_ = std::move(store); }

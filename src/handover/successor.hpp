@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "handover/listeners.hpp"
+#include "handover/listen_sockets.hpp"
 #include "handover/process.hpp"
 #include "handover/switchable_store.hpp"
 
@@ -30,7 +30,7 @@ class Successor final : public net::LoopOwned, Channel::Owner {
   };
 
   struct Parts {
-    const Listeners& listeners;
+    const ListenSockets& listeners;
     const limit::Registry& registry;
     const StoreSwitch& stores;
     // Empty unless this process has a state file.

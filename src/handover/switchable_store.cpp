@@ -13,12 +13,12 @@ constexpr Duration longest_wait_for_refunds = 250ms;
 
 // A client's next request, to this process, can overtake the old one's word that its last has
 // ended. The shared store allows for that itself, and serves its waiters only one at a time.
-void allow_for_late_release(limit::Petition& petition) {
+void allow_for_late_release(limit::Decision& decision) {
   constexpr Duration longest_delay = 50ms;
-  if (petition.purpose != limit::Purpose::charge) return;
-  for (limit::Claim& claim : petition.claims) {
-    if (claim.is_concurrency() && claim.keeper == limit::Keeper::node) {
-      claim.max_wait = std::max(claim.max_wait, longest_delay);
+  if (decision.purpose != limit::Purpose::charge) return;
+  for (limit::DecisionEntry& entry : decision.entries) {
+    if (entry.check.is_concurrency() && entry.result.counted_by == limit::CountedBy::node) {
+      entry.grace_period = longest_delay;
     }
   }
 }
@@ -31,41 +31,42 @@ SwitchableStore::SwitchableStore(StoreSwitch& all, net::Loop& loop,
   all.stores_.push_back(this);
 }
 
-limit::Verdict SwitchableStore::decide(limit::Petition& petition, Instant now) {
-  if (all_.has_predecessor.load(std::memory_order_relaxed)) allow_for_late_release(petition);
-  const limit::Verdict verdict = current().decide(petition, now);
+limit::Verdict SwitchableStore::decide(limit::Decision& decision, Instant now) {
+  if (all_.has_predecessor.load(std::memory_order_relaxed)) allow_for_late_release(decision);
+  const limit::Verdict verdict = current().decide(decision, now);
   if (verdict != limit::Verdict::pending) {
-    petition.pending_link.unlink();
-  } else if (!petition.pending_link.is_linked()) {
-    pending_.push_back(petition);
+    decision.pending_link.unlink();
+  } else if (!decision.pending_link.is_linked()) {
+    pending_.push_back(decision);
   }
   return verdict;
 }
 
-void SwitchableStore::withdraw(limit::Petition& petition) {
-  petition.pending_link.unlink();
-  current().withdraw(petition);
+void SwitchableStore::withdraw(limit::Decision& decision) {
+  decision.pending_link.unlink();
+  current().withdraw(decision);
 }
 
-void SwitchableStore::settle(limit::Claim& claim, limit::Units cost, Instant now) {
-  if (claim.processes_ahead > 0) {
-    return remote_ ? remote_->settle(claim, cost, now) : claim.note_settled(cost);
+void SwitchableStore::settle(limit::DecisionEntry& entry, limit::Units cost, Instant now) {
+  if (entry.charge.processes_ahead > 0) {
+    return remote_ ? remote_->settle(entry, cost, now) : entry.note_settled(cost);
   }
-  const bool is_in_tables = claim.keeper != limit::Keeper::store || claim.is_concurrency();
-  is_in_tables ? settle_here_and_there(*own_, claim, cost, now) : own_->settle(claim, cost, now);
+  const bool is_in_tables =
+      entry.result.counted_by != limit::CountedBy::store || entry.check.is_concurrency();
+  is_in_tables ? settle_here_and_there(*own_, entry, cost, now) : own_->settle(entry, cost, now);
 }
 
-void SwitchableStore::settle_here_and_there(limit::Store& here, limit::Claim& claim,
+void SwitchableStore::settle_here_and_there(limit::Store& here, limit::DecisionEntry& entry,
                                             limit::Units cost, Instant now) {
-  if (remote_) remote_->settle_moved(claim, cost);
-  if (!postponed_) return here.settle(claim, cost, now);
-  postponed_->push_back({claim, cost, &here});
-  claim.note_settled(cost);
+  if (remote_) remote_->settle_moved(entry, cost);
+  if (!postponed_) return here.settle(entry, cost, now);
+  postponed_->push_back({entry, cost, &here});
+  entry.note_settled(cost);
 }
 
 void SwitchableStore::apply_postponed() {
   if (!postponed_) return;
-  for (auto& [claim, cost, store] : *postponed_) store->settle(claim, cost, loop_.now());
+  for (auto& [entry, cost, store] : *postponed_) store->settle(entry, cost, loop_.now());
   postponed_.reset();
 }
 
@@ -81,18 +82,18 @@ void SwitchableStore::await_refunds(std::function<void()> then) {
 
 // After an upgrade nothing waits for this process, so it can wait for a store that is down.
 bool SwitchableStore::is_idle() const {
-  return own_->is_idle() && !postponed_ && !(remote_ && own_->has_untold_charges());
+  return own_->is_idle() && !postponed_ && !(remote_ && own_->has_unsynced_charges());
 }
 
 void SwitchableStore::switch_to(const std::optional<Uplink>& uplink) {
   if (!uplink && !remote_) return;
-  for (limit::Petition& petition : pending_) {
-    current().withdraw(petition);
-    for (limit::Claim& claim : petition.claims) {
-      claim.charged = false;
-      claim.processes_ahead = 0;
+  for (limit::Decision& decision : pending_) {
+    current().withdraw(decision);
+    for (limit::DecisionEntry& entry : decision.entries) {
+      entry.result.charged = false;
+      entry.charge.processes_ahead = 0;
     }
-    petition.listener->on_answered();
+    decision.listener->on_answered();
   }
   remote_.reset();
   apply_postponed();

@@ -14,7 +14,7 @@ namespace penstock::handover {
 class StoreSwitch;
 
 // One loop's store. Counters are decided on in one process at a time: this one until an upgrade,
-// and from then on the new one. A claim is settled according to who charged it:
+// and from then on the new one. An entry is settled according to who charged it:
 //
 //   the new process   there, through its own store
 //   this process      here, since Redis must hear it from this store and the upgrade may yet fail;
@@ -25,30 +25,30 @@ class SwitchableStore final : public limit::Store {
   // On the main thread, before the loop runs. It must last until the main loop has stopped.
   SwitchableStore(StoreSwitch& all, net::Loop& loop, std::unique_ptr<limit::Store> own);
 
-  limit::Verdict decide(limit::Petition& petition, Instant now) override;
-  void withdraw(limit::Petition& petition) override;
-  void settle(limit::Claim& claim, limit::Units cost, Instant now) override;
+  limit::Verdict decide(limit::Decision& decision, Instant now) override;
+  void withdraw(limit::Decision& decision) override;
+  void settle(limit::DecisionEntry& entry, limit::Units cost, Instant now) override;
   bool is_idle() const override;
-  // For a claim that an earlier process charged, in a counter that it has handed over.
-  void settle_moved(limit::Claim& claim, limit::Units cost, Instant now) {
-    settle_here_and_there(tables_, claim, cost, now);
+  // For an entry that an earlier process charged, in a counter that it has handed over.
+  void settle_moved(limit::DecisionEntry& entry, limit::Units cost, Instant now) {
+    settle_here_and_there(tables_, entry, cost, now);
   }
 
  private:
   friend StoreSwitch;
   using Pending =
-      boost::intrusive::list<limit::Petition,
-                             boost::intrusive::member_hook<limit::Petition, Link<limit::Petition>,
-                                                           &limit::Petition::pending_link>,
+      boost::intrusive::list<limit::Decision,
+                             boost::intrusive::member_hook<limit::Decision, Link<limit::Decision>,
+                                                           &limit::Decision::pending_link>,
                              boost::intrusive::constant_time_size<false>>;
 
   struct Settlement {
-    limit::Claim claim;
+    limit::DecisionEntry entry;
     limit::Units cost;
     limit::Store* store;
   };
 
-  void settle_here_and_there(limit::Store& here, limit::Claim& claim, limit::Units cost,
+  void settle_here_and_there(limit::Store& here, limit::DecisionEntry& entry, limit::Units cost,
                              Instant now);
   void apply_postponed();
   void await_refunds(std::function<void()> then);

@@ -200,19 +200,19 @@ void refund(const Rule& rule, State state, Units units, Tick receipt, Tick now) 
   }
 }
 
-Standing standing_of(const Rule& rule, State state, Tick now) {
-  Standing standing{.used = used(rule, state), .window = rule.shape.period};
-  standing.remaining = std::max<Units>(rule.capacity - standing.used, 0);
+Usage usage_of(const Rule& rule, State state, Tick now) {
+  Usage usage{.used = used(rule, state), .window = rule.shape.period};
+  usage.remaining = std::max<Units>(rule.capacity - usage.used, 0);
   if (rule.shape.algorithm == Algorithm::fixed_window) {
-    standing.reset = Duration(state[0].time - now);
-  } else if (rule.shape.algorithm != Algorithm::concurrency && standing.used > 0 &&
+    usage.reset = Duration(state[0].time - now);
+  } else if (rule.shape.algorithm != Algorithm::concurrency && usage.used > 0 &&
              rule.capacity > 0) {
-    standing.reset = wait_for(rule, state, standing.remaining + 1, now);
+    usage.reset = wait_for(rule, state, usage.remaining + 1, now);
   }
   if (rule.calendar != nullptr) {
-    standing.window = rule.calendar->window_at(WallTime(Duration(now))).length;
+    usage.window = rule.calendar->window_at(WallTime(Duration(now))).length;
   }
-  return standing;
+  return usage;
 }
 
 }  // namespace penstock::limit

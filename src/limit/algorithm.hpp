@@ -50,6 +50,6 @@ Tick charge(const Rule& rule, State state, Units units, Tick now);
 // Gives back as much of `units` as the charge with this receipt still holds.
 void refund(const Rule& rule, State state, Units units, Tick receipt, Tick now);
 
-Standing standing_of(const Rule& rule, State state, Tick now);
+Usage usage_of(const Rule& rule, State state, Tick now);
 
 }  // namespace penstock::limit

@@ -3,6 +3,11 @@
 #include <cctz/civil_time.h>
 #include <cctz/time_zone.h>
 
+#include <deque>
+#include <map>
+#include <mutex>
+#include <utility>
+
 #include <algorithm>
 
 namespace penstock::limit {
@@ -30,25 +35,38 @@ cctz::civil_day first_day(Calendar::Unit unit, int reset_day, cctz::civil_day da
 
 }  // namespace
 
-struct Calendar::Zone {
+struct TimeZone {
+  TimeZone(std::string its_name, cctz::time_zone its_rules)
+      : name(std::move(its_name)), rules(its_rules) {
+    calendars.emplace_back(*this, Calendar::Unit::day, 1);
+    calendars.emplace_back(*this, Calendar::Unit::week, 1);
+    for (int day = 1; day <= 31; ++day) calendars.emplace_back(*this, Calendar::Unit::month, day);
+  }
+
+  std::string name;
   cctz::time_zone rules;
+  std::deque<Calendar> calendars;
 };
 
-bool Calendar::knows_zone(const std::string& name) {
+const TimeZone* find_time_zone(const std::string& name) {
   // cctz would take a path too, and read whatever file is there.
   if (name.empty() || name.front() == '/' || name.find_first_of(".:") != std::string::npos) {
-    return false;
+    return nullptr;
   }
-  cctz::time_zone zone;
-  return cctz::load_time_zone(name, &zone);
+  cctz::time_zone rules;
+  if (!cctz::load_time_zone(name, &rules)) return nullptr;
+  static std::mutex mutex;
+  static std::map<std::string, TimeZone> zones;
+  const std::lock_guard lock(mutex);
+  return &zones.try_emplace(name, name, rules).first->second;
 }
 
-Calendar::Calendar(Unit unit, const std::string& zone, int reset_day)
-    : unit_(unit), reset_day_(reset_day), zone_name_(zone), zone_(std::make_unique<Zone>()) {
-  cctz::load_time_zone(zone, &zone_->rules);
+const Calendar& Calendar::of(Unit unit, const TimeZone* zone, int reset_day) {
+  if (zone == nullptr) zone = find_time_zone("UTC");
+  return zone->calendars.at(std::to_underlying(unit) + (unit == Unit::month ? reset_day - 1 : 0));
 }
 
-Calendar::~Calendar() = default;
+const std::string& Calendar::zone_name() const { return zone_.name; }
 
 Calendar::Window Calendar::window_at(WallTime time) const {
   const std::int64_t packed = latest_.load(std::memory_order_relaxed);
@@ -64,10 +82,10 @@ Calendar::Window Calendar::window_at(WallTime time) const {
 }
 
 Calendar::Window Calendar::look_up(WallTime time) const {
-  const cctz::civil_day today(cctz::convert(time, zone_->rules));
+  const cctz::civil_day today(cctz::convert(time, zone_.rules));
   const auto start = [&](int later) -> WallTime {
     return cctz::convert(cctz::civil_second(first_day(unit_, reset_day_, today, later)),
-                         zone_->rules);
+                         zone_.rules);
   };
   // Where clocks go back across midnight, yesterday's date shows again after today has begun.
   const int current = start(1) <= time ? 1 : 0;

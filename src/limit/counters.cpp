@@ -150,7 +150,8 @@ void Counters::reset(const Digest& key, Instant now) {
     note_count_changed(shard, key, state);
   }
   if (!shard.bans.find(key).empty()) ban(shard, key, now.steady, {});
-  if (const auto line = shard.lines.find(key); line != shard.lines.end()) line->second.wake_first();
+  if (const auto queue = shard.queues.find(key); queue != shard.queues.end())
+    queue->second.wake_first();
 }
 
 void Counters::copy_in(const Digest& key, std::span<const Cell> cells, Duration banned_for,

@@ -1,6 +1,7 @@
 #include "limit/local_store.hpp"
 
 #include <algorithm>
+#include <cassert>
 
 #include "limit/counters.hpp"
 #include "limit/shard.hpp"
@@ -10,12 +11,16 @@ namespace {
 
 constexpr Rule in_flight{.shape = {.algorithm = Algorithm::concurrency}};
 
-// Holds the shards of all the claims. Every worker takes them in the same order.
+Shard& shard_of(const DecisionEntry& entry) {
+  return entry.check.counters->shard_of(entry.result.key);
+}
+
+// Holds the shards of all the entries. Every worker takes them in the same order.
 class Locks {
  public:
-  Locks(std::vector<Shard*>& shards, const std::vector<Claim>& claims) : shards_(shards) {
+  Locks(std::vector<Shard*>& shards, const std::vector<DecisionEntry>& entries) : shards_(shards) {
     shards_.clear();
-    for (const Claim& claim : claims) shards_.push_back(&claim.counters->shard_of(claim.key));
+    for (const DecisionEntry& entry : entries) shards_.push_back(&shard_of(entry));
     if (shards_.size() > 1) {
       std::ranges::sort(shards_);
       shards_.erase(std::ranges::unique(shards_).begin(), shards_.end());
@@ -32,123 +37,118 @@ class Locks {
   std::vector<Shard*>& shards_;
 };
 
-Shard& shard_of(const Claim& claim) { return claim.counters->shard_of(claim.key); }
-Tick tick_of(const Claim& claim) { return tick_of(claim.rule.shape, claim.as_of); }
-Tick steady_tick_of(const Claim& claim) { return claim.as_of.steady.time_since_epoch().count(); }
-
-Line* line_of(Shard& shard, const Claim& claim) {
-  if (shard.lines.empty()) return nullptr;
-  const auto found = shard.lines.find(claim.key);
-  return found == shard.lines.end() ? nullptr : &found->second;
+Tick tick_of(const DecisionEntry& entry) {
+  return tick_of(entry.check.rule.shape, entry.result.as_of);
+}
+Tick steady_tick_of(const DecisionEntry& entry) {
+  return entry.result.as_of.steady.time_since_epoch().count();
 }
 
-Duration ban_left(Shard& shard, const Claim& claim, bool only_reads) {
-  const State ban = shard.bans.find(claim.key);
+WaitQueue* queue_of(Shard& shard, const DecisionEntry& entry) {
+  if (shard.queues.empty()) return nullptr;
+  const auto found = shard.queues.find(entry.result.key);
+  return found == shard.queues.end() ? nullptr : &found->second;
+}
+
+Duration ban_left(Shard& shard, const DecisionEntry& entry, bool only_reads) {
+  const State ban = shard.bans.find(entry.result.key);
   if (ban.empty()) return {};
   // No ban has longer to run than a new one would, whatever the config or the clock said before.
-  const Tick end = std::min(ban[0].time, steady_tick_of(claim) + claim.ban.count());
+  const Tick end = std::min(ban[0].time, steady_tick_of(entry) + entry.ban().count());
   if (!only_reads) ban[0].time = end;
-  return Duration(std::max<Tick>(end - steady_tick_of(claim), 0));
+  return Duration(std::max<Tick>(end - steady_tick_of(entry), 0));
 }
 
-bool was_reset_since_charge(Shard& shard, const Claim& claim) {
-  if (claim.epoch >= shard.epoch) return false;
-  const State reset = shard.resets.find(claim.key);
-  return !reset.empty() && claim.epoch < reset[0].units;
+bool was_reset_since_charge(Shard& shard, const DecisionEntry& entry) {
+  if (entry.charge.epoch >= shard.epoch) return false;
+  const State reset = shard.resets.find(entry.result.key);
+  return !reset.empty() && entry.charge.epoch < reset[0].units;
 }
 
 // Requests that are still in flight may yet be given back, so they earn nobody a ban.
-void ban_if_earned(Claim& claim) {
-  if (claim.ban == Duration() || !claim.lacked_room || claim.banned || claim.wait == never) return;
-  Shard& shard = shard_of(claim);
-  const State unsettled = shard.unsettled.find(claim.key);
-  const Units settled = claim.standing.used - (unsettled.empty() ? 0 : unsettled[0].units);
-  if (settled + claim.room_needed() <= claim.rule.capacity) return;
-  claim.counters->ban(shard, claim.key, claim.as_of.steady, claim.ban);
-  claim.apply_ban(claim.ban);
+void ban_if_earned(DecisionEntry& entry) {
+  if (entry.ban() == Duration() || !entry.result.lacked_room || entry.result.banned ||
+      entry.result.wait == never)
+    return;
+  Shard& shard = shard_of(entry);
+  const State unsettled = shard.unsettled.find(entry.result.key);
+  const Units settled = entry.result.usage.used - (unsettled.empty() ? 0 : unsettled[0].units);
+  if (settled + entry.check.room_needed() <= entry.rule().capacity) return;
+  entry.check.counters->ban(shard, entry.result.key, entry.result.as_of.steady, entry.ban());
+  entry.apply_ban(entry.ban());
 }
 
-void note_unsettled(Shard& shard, const Claim& claim, bool is_settled) {
-  if (claim.ban == Duration() || !claim.provisional || claim.cost == 0) return;
-  const Tick now = steady_tick_of(claim);
-  State state = shard.unsettled.find(claim.key);
-  if (state.empty()) state = shard.unsettled.insert(claim.key, now);
+void note_unsettled(Shard& shard, const DecisionEntry& entry, bool is_settled) {
+  if (entry.ban() == Duration() || !entry.charge.provisional || entry.charge.cost == 0) return;
+  const Tick now = steady_tick_of(entry);
+  State state = shard.unsettled.find(entry.result.key);
+  if (state.empty()) state = shard.unsettled.insert(entry.result.key, now);
   if (is_settled) {
-    refund(in_flight, state, claim.cost, 0, now);
+    refund(in_flight, state, entry.charge.cost, 0, now);
   } else {
-    charge(in_flight, state, claim.cost, now);
+    charge(in_flight, state, entry.charge.cost, now);
   }
   shard.unsettled.note_expiry(state);
-  claim.counters->note_for_export(shard, claim.key);
+  entry.check.counters->note_for_export(shard, entry.result.key);
 }
 
-void charge_units(Shard& shard, Claim& claim, Units units) {
-  const Tick now = tick_of(claim);
-  State state = shard.counts.find(claim.key);
+void charge_units(Shard& shard, DecisionEntry& entry, Units units) {
+  const Tick now = tick_of(entry);
+  State state = shard.counts.find(entry.result.key);
   if (state.empty()) {
-    state = claim.counters->insert_count(shard, claim.key, now);
-    advance(claim.rule, state, now);
+    state = entry.check.counters->insert_count(shard, entry.result.key, now);
+    advance(entry.rule(), state, now);
   }
-  claim.receipt = charge(claim.rule, state, units, now);
-  claim.standing = standing_of(claim.rule, state, now);
-  claim.counters->note_count_changed(shard, claim.key, state);
+  entry.charge.receipt = charge(entry.rule(), state, units, now);
+  entry.result.usage = usage_of(entry.rule(), state, now);
+  entry.check.counters->note_count_changed(shard, entry.result.key, state);
 }
 
-void charge_if_room(Claim& claim) {
-  if (claim.lacked_room) return;
-  Shard& shard = shard_of(claim);
-  if (claim.cost > 0) charge_units(shard, claim, claim.cost);
-  note_unsettled(shard, claim, false);
-  claim.epoch = shard.epoch;
-  claim.charged = true;
+void charge_if_room(DecisionEntry& entry) {
+  assert(!entry.result.charged);
+  if (entry.result.lacked_room) return;
+  Shard& shard = shard_of(entry);
+  if (entry.charge.cost > 0) charge_units(shard, entry, entry.charge.cost);
+  note_unsettled(shard, entry, false);
+  entry.charge.epoch = shard.epoch;
+  entry.result.charged = true;
 }
 
-void leave_line(Petition& petition) {
-  if (!petition.line) return;
-  const Claim& claim = petition.claims[*std::exchange(petition.line, std::nullopt)];
-  Shard& shard = shard_of(claim);
-  Line& line = *line_of(shard, claim);
-  line.leave(petition);
-  if (line.empty()) {
-    shard.lines.erase(claim.key);
+void leave_queue(Decision& decision) {
+  if (!decision.queue) return;
+  const DecisionEntry& entry = decision.entries[*std::exchange(decision.queue, std::nullopt)];
+  Shard& shard = shard_of(entry);
+  WaitQueue& queue = *queue_of(shard, entry);
+  queue.leave(decision);
+  if (queue.empty()) {
+    shard.queues.erase(entry.result.key);
   } else {
-    line.wake_first();
+    queue.wake_first();
   }
 }
 
-// When a claim that lacks room should be looked at again, unless that is too late to wait for.
-std::optional<SteadyTime> next_look(const Claim& claim, SteadyTime arrival) {
-  if (claim.max_wait == Duration() || claim.banned || claim.wait == never) return {};
-  const SteadyTime deadline = arrival + claim.max_wait;
-  const SteadyTime now = claim.as_of.steady;
-  if (claim.is_concurrency()) return now < deadline ? std::optional(deadline) : std::nullopt;
-  // A wait measured between two clocks is a little off each time.
-  const Duration leeway = std::chrono::milliseconds(now > arrival ? 1 : 0);
-  return now + claim.wait <= deadline + leeway ? std::optional(now + claim.wait) : std::nullopt;
-}
-
-// Puts the petition in the line of the claim that has longest to wait, if all of them may.
-bool wait_in_line(Petition& petition) {
+// Puts the decision in the queue of the entry that has longest to wait, if all of them may.
+bool enqueue(Decision& decision) {
   std::size_t slowest = 0;
   SteadyTime latest = SteadyTime::min();
-  for (std::size_t index = 0; index < petition.claims.size(); ++index) {
-    if (!petition.claims[index].refuses()) continue;
-    const auto when = next_look(petition.claims[index], petition.arrival);
+  for (std::size_t index = 0; index < decision.entries.size(); ++index) {
+    if (!decision.entries[index].refuses()) continue;
+    const auto when = decision.entries[index].retry_time(decision.arrival);
     if (!when) return false;
     if (*when > latest) std::tie(latest, slowest) = std::pair(*when, index);
   }
-  petition.ask_again = latest;
-  if (petition.line == slowest) return true;
+  decision.ask_again = latest;
+  if (decision.queue == slowest) return true;
 
   static std::atomic<std::uint64_t> last_turn = 0;
-  if (!petition.line) petition.turn = ++last_turn;
+  if (!decision.queue) decision.turn = ++last_turn;
 
-  leave_line(petition);
-  const Claim& claim = petition.claims[slowest];
-  Line& line = shard_of(claim).lines[claim.key];
-  if (line.full()) return false;
-  line.join(petition, claim.room_needed());
-  petition.line = slowest;
+  leave_queue(decision);
+  const DecisionEntry& entry = decision.entries[slowest];
+  WaitQueue& queue = shard_of(entry).queues[entry.result.key];
+  if (queue.full()) return false;
+  queue.join(decision, entry.check.room_needed());
+  decision.queue = slowest;
   return true;
 }
 
@@ -162,140 +162,142 @@ State LocalStore::blank_state(const Shape& shape) {
   return state;
 }
 
-State LocalStore::current_state(Shard& shard, Claim& claim) {
-  State state = shard.counts.find(claim.key);
-  if (state.empty()) state = blank_state(claim.rule.shape);
-  advance(claim.rule, state, tick_of(claim));
+State LocalStore::current_state(Shard& shard, DecisionEntry& entry) {
+  State state = shard.counts.find(entry.result.key);
+  if (state.empty()) state = blank_state(entry.check.rule.shape);
+  advance(entry.rule(), state, tick_of(entry));
   return state;
 }
 
 // Advancing under a rule that is not the key's own could refill a bucket or end a window early.
-State LocalStore::current_copy(Shard& shard, Claim& claim) {
-  const State copy = blank_state(claim.rule.shape);
-  std::ranges::copy(shard.counts.find(claim.key), copy.begin());
-  advance(claim.rule, copy, tick_of(claim));
+State LocalStore::current_copy(Shard& shard, DecisionEntry& entry) {
+  const State copy = blank_state(entry.check.rule.shape);
+  std::ranges::copy(shard.counts.find(entry.result.key), copy.begin());
+  advance(entry.rule(), copy, tick_of(entry));
   return copy;
 }
 
-void LocalStore::look(Claim& claim, const Petition* petition, Instant now) {
-  Shard& shard = shard_of(claim);
-  claim.as_of = shard.catch_up(now);
-  const Tick tick = tick_of(claim);
-  const bool only_reads = petition == nullptr;
+void LocalStore::look(DecisionEntry& entry, const Decision* decision, Instant now) {
+  Shard& shard = shard_of(entry);
+  entry.result.as_of = shard.catch_up(now);
+  const Tick tick = tick_of(entry);
+  const bool only_reads = decision == nullptr;
   const Duration banned_for =
-      claim.ban == Duration() ? Duration() : ban_left(shard, claim, only_reads);
+      entry.ban() == Duration() ? Duration() : ban_left(shard, entry, only_reads);
 
-  // A waiter's key has to stay what its line is filed under.
-  const bool may_overflow =
-      !claim.privileged && claim.keeper != Keeper::store && (only_reads || !petition->line);
-  if (may_overflow && claim.counters->full() && shard.counts.find(claim.key).empty()) {
-    claim.counters->sweep_counts(shard, tick);
-    if (claim.counters->full()) {
-      claim.key = overflow_key(claim.key);
-      claim.ban = {};
-      if (!only_reads) claim.counters->tally().add(Event::overflow);
+  // A waiter's key has to stay what its queue is filed under.
+  const bool may_overflow = !entry.check.privileged &&
+                            entry.result.counted_by != CountedBy::store &&
+                            (only_reads || !decision->queue);
+  if (may_overflow && entry.check.counters->full() && shard.counts.find(entry.result.key).empty()) {
+    entry.check.counters->sweep_counts(shard, tick);
+    if (entry.check.counters->full()) {
+      entry.result.key = overflow_key(entry.result.key);
+
+      if (!only_reads) entry.check.counters->tally().add(Event::overflow);
     }
   }
 
-  const State state = only_reads ? current_copy(shard, claim) : current_state(shard, claim);
-  const Line* const line = only_reads ? nullptr : line_of(shard, claim);
-  const Units needed = claim.room_needed();
-  const Units ahead = line != nullptr && needed > 0 ? line->units_ahead_of(*petition) : 0;
-  const bool can_fit = claim.can_ever_fit();
-  claim.wait = can_fit ? wait_for(claim.rule, state, ahead + needed, tick) : never;
-  claim.lacked_room = claim.wait != Duration();
-  if (can_fit && claim.is_concurrency()) claim.wait = {};
-  claim.standing = standing_of(claim.rule, state, tick);
-  claim.banned = false;
-  if (banned_for > Duration()) claim.apply_ban(banned_for);
+  const State state = only_reads ? current_copy(shard, entry) : current_state(shard, entry);
+  const WaitQueue* const queue = only_reads ? nullptr : queue_of(shard, entry);
+  const Units needed = entry.check.room_needed();
+  const Units ahead = queue != nullptr && needed > 0 ? queue->units_ahead_of(*decision) : 0;
+  const bool can_fit = entry.can_ever_fit();
+  entry.result.wait = can_fit ? wait_for(entry.rule(), state, ahead + needed, tick) : never;
+  entry.result.lacked_room = entry.result.wait != Duration();
+  if (can_fit && entry.check.is_concurrency()) entry.result.wait = {};
+  entry.result.usage = usage_of(entry.rule(), state, tick);
+  entry.result.banned = false;
+  if (banned_for > Duration()) entry.apply_ban(banned_for);
 }
 
-Verdict LocalStore::decide(Petition& petition, Instant now) {
-  if (petition.purpose != Purpose::charge) {
-    for (Claim& claim : petition.claims) {
-      if (petition.purpose == Purpose::reset) claim.counters->reset(claim.key, now);
-      read(claim, now);
+Verdict LocalStore::decide(Decision& decision, Instant now) {
+  if (decision.purpose != Purpose::charge) {
+    for (DecisionEntry& entry : decision.entries) {
+      if (decision.purpose == Purpose::reset) entry.check.counters->reset(entry.result.key, now);
+      read(entry, now);
     }
     return Verdict::admitted;
   }
-  const Locks locks(locked_, petition.claims);
+  const Locks locks(locked_, decision.entries);
   bool refused = false;
-  for (Claim& claim : petition.claims) {
-    look(claim, &petition, now);
-    refused = refused || claim.refuses();
+  for (DecisionEntry& entry : decision.entries) {
+    look(entry, &decision, now);
+    refused = refused || entry.refuses();
   }
-  if (refused && wait_in_line(petition)) return Verdict::pending;
-  leave_line(petition);
+  if (refused && enqueue(decision)) return Verdict::pending;
+  leave_queue(decision);
 
-  for (Claim& claim : petition.claims) {
-    ban_if_earned(claim);
-    if (!refused) charge_if_room(claim);
+  for (DecisionEntry& entry : decision.entries) {
+    ban_if_earned(entry);
+    if (!refused) charge_if_room(entry);
   }
   return refused ? Verdict::refused : Verdict::admitted;
 }
 
-bool LocalStore::charge_own(Petition& petition, Instant now) {
-  const Locks locks(locked_, petition.claims);
+bool LocalStore::charge_local(Decision& decision, Instant now, const KeyTest& was_refused_lately) {
+  const Locks locks(locked_, decision.entries);
   bool refused = false;
-  for (Claim& claim : petition.claims) {
-    look(claim, &petition, now);
-    const Line* const line = line_of(shard_of(claim), claim);
-    const bool is_behind = line != nullptr && line->units_ahead_of(petition) > 0;
-    const bool is_own = claim.keeper != Keeper::store;
+  for (DecisionEntry& entry : decision.entries) {
+    look(entry, &decision, now);
+    const WaitQueue* const queue = queue_of(shard_of(entry), entry);
+    const bool is_behind = queue != nullptr && queue->units_ahead_of(decision) > 0;
+    const bool is_own = entry.result.counted_by != CountedBy::store;
     // Only the store knows how many slots are free, so its waiters ask one at a time.
-    if (!is_own && is_behind && claim.is_concurrency()) claim.lacked_room = true;
-    refused = refused || (claim.refuses() && (is_own || is_behind || claim.was_refused_lately));
+    if (!is_own && is_behind && entry.check.is_concurrency()) entry.result.lacked_room = true;
+    refused = refused ||
+              (entry.refuses() && (is_own || is_behind || was_refused_lately(entry.result.key)));
   }
   if (refused) return false;
-  for (Claim& claim : petition.claims) {
-    if (claim.keeper == Keeper::store) continue;
-    ban_if_earned(claim);
-    charge_if_room(claim);
+  for (DecisionEntry& entry : decision.entries) {
+    if (entry.result.counted_by == CountedBy::store) continue;
+    ban_if_earned(entry);
+    charge_if_room(entry);
   }
   return true;
 }
 
-Verdict LocalStore::hold_or_refuse(Petition& petition) {
-  const Locks locks(locked_, petition.claims);
-  if (wait_in_line(petition)) return Verdict::pending;
-  leave_line(petition);
-  for (Claim& claim : petition.claims) {
-    if (claim.keeper != Keeper::store) ban_if_earned(claim);
+Verdict LocalStore::queue_or_refuse(Decision& decision) {
+  const Locks locks(locked_, decision.entries);
+  if (enqueue(decision)) return Verdict::pending;
+  leave_queue(decision);
+  for (DecisionEntry& entry : decision.entries) {
+    if (entry.result.counted_by != CountedBy::store) ban_if_earned(entry);
   }
   return Verdict::refused;
 }
 
-void LocalStore::withdraw(Petition& petition) {
-  if (!petition.line) return;
-  const std::lock_guard lock(shard_of(petition.claims[*petition.line]).mutex);
-  leave_line(petition);
+void LocalStore::withdraw(Decision& decision) {
+  if (!decision.queue) return;
+  const std::lock_guard lock(shard_of(decision.entries[*decision.queue]).mutex);
+  leave_queue(decision);
 }
 
-void LocalStore::settle(Claim& claim, Units cost, Instant now) {
-  Shard& shard = shard_of(claim);
+void LocalStore::settle(DecisionEntry& entry, Units cost, Instant now) {
+  Shard& shard = shard_of(entry);
   const std::lock_guard lock(shard.mutex);
-  claim.as_of = shard.catch_up(now);
-  const bool is_forgiven = was_reset_since_charge(shard, claim);
-  if (!is_forgiven) note_unsettled(shard, claim, true);
+  entry.result.as_of = shard.catch_up(now);
+  const bool is_forgiven = was_reset_since_charge(shard, entry);
+  if (!is_forgiven) note_unsettled(shard, entry, true);
 
-  const State state = current_state(shard, claim);
-  if (cost > claim.cost) {
-    charge_units(shard, claim, cost - claim.cost);
+  const State state = current_state(shard, entry);
+  if (cost > entry.charge.cost) {
+    charge_units(shard, entry, cost - entry.charge.cost);
   } else {
-    if (cost < claim.cost && !is_forgiven && state.data() != blank_.data()) {
-      refund(claim.rule, state, claim.cost - cost, claim.receipt, tick_of(claim));
-      claim.counters->note_count_changed(shard, claim.key, state);
+    if (cost < entry.charge.cost && !is_forgiven && state.data() != blank_.data()) {
+      refund(entry.rule(), state, entry.charge.cost - cost, entry.charge.receipt, tick_of(entry));
+      entry.check.counters->note_count_changed(shard, entry.result.key, state);
     }
-    claim.standing = standing_of(claim.rule, state, tick_of(claim));
-    if (const Line* line = line_of(shard, claim)) line->wake_first();
+    entry.result.usage = usage_of(entry.rule(), state, tick_of(entry));
+    if (const WaitQueue* queue = queue_of(shard, entry)) queue->wake_first();
   }
-  claim.cost = cost;
-  claim.provisional = false;
+  entry.charge.cost = cost;
+  entry.charge.provisional = false;
 }
 
-void LocalStore::read(Claim& claim, Instant now) {
-  const std::lock_guard lock(shard_of(claim).mutex);
-  look(claim, nullptr, now);
+void LocalStore::read(DecisionEntry& entry, Instant now) {
+  const std::lock_guard lock(shard_of(entry).mutex);
+  look(entry, nullptr, now);
 }
 
 }  // namespace penstock::limit

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "limit/algorithm.hpp"
@@ -9,32 +10,33 @@ namespace penstock::limit {
 
 struct Shard;
 
-// Decides on the counters in this process's memory. It locks every counter of a petition, looks at
+// Decides on the counters in this process's memory. It locks every counter of a decision, looks at
 // all of them, and only then charges. Each worker has its own; they meet in the Counters.
 class LocalStore final : public Store {
  public:
   LocalStore();
 
-  Verdict decide(Petition& petition, Instant now) override;
-  void withdraw(Petition& petition) override;
-  void settle(Claim& claim, Units cost, Instant now) override;
-  // Answers the claim, and changes no counter.
-  void read(Claim& claim, Instant now);
+  Verdict decide(Decision& decision, Instant now) override;
+  void withdraw(Decision& decision) override;
+  void settle(DecisionEntry& entry, Units cost, Instant now) override;
+  // Answers the entry, and changes no counter.
+  void read(DecisionEntry& entry, Instant now);
 
   // The two halves of decide(), for a shared store to put its own answers between.
 
-  // Charges the claims that are not the store's. Returns false, having charged nothing, if one of
+  // Charges the entries that are not the store's. Returns false, having charged nothing, if one of
   // them lacks room, or if the store need not be asked: it refused lately, or others wait ahead.
-  bool charge_own(Petition& petition, Instant now);
-  // For a petition with a claim that refuses.
-  Verdict hold_or_refuse(Petition& petition);
+  using KeyTest = std::function<bool(const Digest&)>;
+  bool charge_local(Decision& decision, Instant now, const KeyTest& was_refused_lately);
+  // For a decision with an entry that refuses.
+  Verdict queue_or_refuse(Decision& decision);
 
  private:
   State blank_state(const Shape& shape);
-  State current_state(Shard& shard, Claim& claim);
-  State current_copy(Shard& shard, Claim& claim);
-  // Without a petition, it only reads.
-  void look(Claim& claim, const Petition* petition, Instant now);
+  State current_state(Shard& shard, DecisionEntry& entry);
+  State current_copy(Shard& shard, DecisionEntry& entry);
+  // Without a decision, it only reads.
+  void look(DecisionEntry& entry, const Decision* decision, Instant now);
 
   std::vector<Shard*> locked_;
   // Stands in for a counter that does not exist, so that only a charge makes one, or is only read.

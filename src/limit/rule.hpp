@@ -42,6 +42,14 @@ struct Shape {
   friend bool operator==(const Shape&, const Shape&) = default;
 };
 
+// What one plan, or one client, is given.
+struct Allowance {
+  Units quota = 0;
+  Units capacity = 0;
+
+  bool is_unlimited() const { return quota == unlimited; }
+};
+
 // How one key is limited. All but the shape may differ from key to key and from one request to
 // the next.
 struct Rule {
@@ -54,8 +62,8 @@ struct Rule {
   const Calendar* calendar = nullptr;
 };
 
-// Where a counter stands.
-struct Standing {
+// How much of a counter is used.
+struct Usage {
   Units used = 0;
   Units remaining = 0;
   // Until some of what is used comes back.

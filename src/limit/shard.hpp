@@ -4,8 +4,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "limit/line.hpp"
 #include "limit/table.hpp"
+#include "limit/wait_queue.hpp"
 
 namespace penstock::limit {
 
@@ -41,7 +41,7 @@ struct Shard {
   // Rises with each reset. It follows the steady clock, so that it goes on rising in a process that
   // takes the counters over.
   std::int64_t epoch = 0;
-  std::unordered_map<Digest, Line, Digest::Hash> lines;
+  std::unordered_map<Digest, WaitQueue, Digest::Hash> queues;
   // The keys that have changed since they were last exported.
   std::unordered_set<Digest, Digest::Hash> unexported;
 };

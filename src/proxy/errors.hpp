@@ -1,7 +1,7 @@
 #pragma once
 
+#include "admission/replies.hpp"
 #include "http/reply.hpp"
-#include "policy/admission.hpp"
 
 // What the gateway answers when it cannot see a request through.
 namespace penstock::proxy {
@@ -16,7 +16,7 @@ struct ErrorReply {
 };
 
 inline constexpr ErrorReply overloaded{503, "the gateway is overloaded", true};
-inline constexpr ErrorReply too_large{413, policy::body_too_large};
+inline constexpr ErrorReply too_large{413, admission::body_too_large};
 
 ErrorReply error_for_upstream(http::Failure::Kind kind);
 

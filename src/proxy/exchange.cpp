@@ -10,7 +10,7 @@ namespace penstock::proxy {
 namespace {
 
 using Kind = http::Failure::Kind;
-using Action = policy::Step::Action;
+using Action = admission::Step::Action;
 
 constexpr std::uint64_t no_limit = std::numeric_limits<std::uint64_t>::max();
 
@@ -22,7 +22,7 @@ constexpr Duration assumed_response_time = std::chrono::seconds(1);
 Exchange::Exchange(Proxy& proxy)
     : LoopOwned(proxy.loop_),
       proxy_(proxy),
-      admission_(proxy.gate_, this),
+      context_(&proxy, this),
       call_(loop(), upstream_side_),
       deadline_(loop(), [this] { on_deadline(); }) {}
 
@@ -36,33 +36,37 @@ void Exchange::begin(http::ClientStream& client, http::RequestHead& head) {
   request_ended_ = has_room_for_body_ = false;
   body_size_ = 0;
   client.listen(client_side_);
-  passage_.begin(now());
+  record_.begin(now());
   admit();
 }
 
 void Exchange::admit() {
-  setup_ = proxy_.setup_;
+  config_ = proxy_.config_;
   phase_ = Phase::deciding;
   paused_since_.reset();
-  const policy::Step step = admission_.begin(*setup_->snapshot, request_, peer_, ticket_, now());
-  body_allowance_ = admission_.route() != nullptr ? route().max_body.value_or(no_limit) : no_limit;
+  context_.wants_client = recorder().wants_client();
+  const admission::Step step =
+      limiter().on_request_head(context_, *config_->policy, request_, peer_, ticket_, now());
+  body_allowance_ =
+      context_.match.route != nullptr ? route().max_body.value_or(no_limit) : no_limit;
   estimate_memory();
-  if (admission_.peer_is_trusted()) client_->set_caller(admission_.caller_address().caller_id());
-  recorder().on_arrival(passage_, request_, admission_);
+  if (context_.match.peer_is_trusted)
+    client_->set_caller(context_.match.caller.address.caller_id());
+  recorder().on_arrival(record_, request_, context_);
   if (step.action == Action::reply) return follow(step);
   if (body_size_ <= body_allowance_ && take_client_connection()) return follow(step);
-  admission_.call_off();
+  context_.cancel_forwarding();
   reject(body_size_ > body_allowance_ ? too_large : overloaded);
 }
 
-void Exchange::follow(const policy::Step& step) {
+void Exchange::follow(const admission::Step& step) {
   switch (step.action) {
     case Action::forward: return forward();
     case Action::read_body: return gather_body(step.body_limit);
     case Action::wait: return hold(step.until);
     case Action::reply:
-      recorder().on_decision(passage_, admission_, now().steady);
-      admission_.write_reply(proxy_.new_reply());
+      recorder().on_decision(record_, context_, now().steady);
+      admission::write_reply(context_, proxy_.new_reply());
       send_reply();
       return finish();
   }
@@ -74,7 +78,7 @@ void Exchange::gather_body(std::size_t limit) {
   body_allowance_ = std::min<std::uint64_t>(body_allowance_, limit);
   // Some of it may have come while the store was being asked.
   if (body_size_ > body_allowance_) return reject(too_large);
-  if (request_ended_) return follow(admission_.on_body(call_.held_body(), now()));
+  if (request_ended_) return follow(limiter().on_request_body(context_, call_.held_body(), now()));
   client_->resume();
   if (request_.fields.has(http::FieldId::expect)) {
     request_.fields.remove(http::FieldId::expect);
@@ -89,7 +93,7 @@ void Exchange::hold(SteadyTime until) {
   phase_ = Phase::held;
   deadline_.clear();
   if (until == SteadyTime::max()) return;
-  if (admission_.is_queued() && client_->is_half_closed()) return on_client_half_close();
+  if (context_.is_queued() && client_->is_half_closed()) return on_client_half_close();
   proxy_.held_[ticket_] = this;
   if (!hold_timer_) hold_timer_.emplace(loop(), [this] { wake(); });
   hold_timer_->set(until);
@@ -97,7 +101,7 @@ void Exchange::hold(SteadyTime until) {
 
 void Exchange::wake() {
   stop_holding();
-  follow(admission_.resume(now()));
+  follow(limiter().on_wake(context_, now()));
 }
 
 void Exchange::stop_holding() {
@@ -109,11 +113,11 @@ void Exchange::stop_holding() {
 
 void Exchange::forward() {
   phase_ = Phase::awaiting_response;
-  passage_.forwarded = last_sent_ = now().steady;
-  recorder().on_decision(passage_, admission_, now().steady);
-  add_forwarding_fields(request_, peer_, admission_.peer_is_trusted(), proxy_.pseudonym_);
-  admission_.rewrite(request_);
-  call_.start(group(), request_, route().timeouts.connect, requester());
+  record_.forwarded = last_sent_ = now().steady;
+  recorder().on_decision(record_, context_, now().steady);
+  add_forwarding_fields(request_, peer_, context_.match.peer_is_trusted, proxy_.pseudonym_);
+  limiter().on_forward(context_, request_);
+  call_.start(group(), request_, route().action.timeouts.connect, requester());
   if (!call_.congested()) client_->resume();
   note_progress();
 }
@@ -138,7 +142,8 @@ void Exchange::on_request_end(const http::Fields& trailers) {
   last_sent_ = now().steady;
   paused_since_.reset();
   call_.send_end(trailers);
-  if (phase_ == Phase::gathering_body) return follow(admission_.on_body(call_.held_body(), now()));
+  if (phase_ == Phase::gathering_body)
+    return follow(limiter().on_request_body(context_, call_.held_body(), now()));
   if (phase_ == Phase::responded) return finish();
   note_progress();
 }
@@ -164,8 +169,8 @@ void Exchange::reject(const ErrorReply& error) {
 
 // It may have left, and a queue must not fill up with requests that nobody waits for.
 void Exchange::on_client_half_close() {
-  admission_.forbid_queueing();
-  if (phase_ == Phase::held && admission_.is_queued()) loop().defer(wake_);
+  context_.may_queue = false;
+  if (phase_ == Phase::held && context_.is_queued()) loop().defer(wake_);
 }
 
 // Leaving must not make a response cheaper: if one can still come, it is read for its cost.
@@ -176,7 +181,7 @@ void Exchange::part_with_client() {
   if (client_ == nullptr) return finish();
   client_connection_.give_back();
   std::exchange(client_, nullptr)->release();
-  if (!can_come || !admission_.awaits_cost()) return cancel();
+  if (!can_come || !context_.settlement.awaits_cost()) return cancel();
   request_ended_ = true;
   call_.resume();
   note_progress();
@@ -184,11 +189,12 @@ void Exchange::part_with_client() {
 
 // Most servers work on after their caller has left, so leaving must not free a slot either.
 void Exchange::cancel() {
-  if (phase_ != Phase::awaiting_response || !admission_.holds_slot() || proxy_.is_stopping_) {
+  if (phase_ != Phase::awaiting_response || !context_.settlement.holds_slot() ||
+      proxy_.is_stopping_) {
     return finish();
   }
   const http::Cancellation cancellation = call_.cancel();
-  Duration time = route().timeouts.response_head;
+  Duration time = route().action.timeouts.response_head;
   if (cancellation == http::Cancellation::unconfirmed) {
     const auto usual = group().target().response_times.usual(route().identity);
     time = std::min(time, usual.value_or(assumed_response_time));
@@ -206,7 +212,7 @@ void Exchange::on_response_head(http::ResponseHead& head) {
   if (!head.is_interim()) {
     phase_ = Phase::responding;
     ends_with_grpc_status_ = request_.accepts_trailers && ends_with_grpc_status(head);
-    if (call_.is_multiplexed() && admission_.holds_slot()) {
+    if (call_.is_multiplexed() && context_.settlement.holds_slot()) {
       group().target().response_times.add(route().identity, now().steady - last_sent_);
     }
     upstream_wants_body_ = head.status < 300;
@@ -215,25 +221,25 @@ void Exchange::on_response_head(http::ResponseHead& head) {
       request_ended_ = false;
       body_allowance_ = no_limit;
     }
-    admission_.on_response_head(head, now());
+    limiter().on_response_head(context_, head, now());
     proxy_.add_date(head);
-    passage_.answered = now().steady;
-    recorder().on_response(passage_, head);
+    record_.answered = now().steady;
+    recorder().on_response(record_, head);
     note_progress();
   }
   if (client_ != nullptr) {
     client_->send_head(head);
     if (client_->congested()) call_.pause();
-  } else if (!admission_.awaits_cost()) {
+  } else if (!context_.settlement.awaits_cost()) {
     finish();
   }
 }
 
 void Exchange::on_response_data(std::string_view data) {
-  if (admission_.awaits_cost()) admission_.on_response_data(data);
+  limiter().on_response_data(context_, data);
   note_progress();
   if (client_ == nullptr) return;
-  passage_.body_bytes += data.size();
+  record_.body_bytes += data.size();
   client_->send_data(data);
   if (client_->congested()) call_.pause();
 }
@@ -264,8 +270,8 @@ void Exchange::on_upstream_failure(const http::Failure& failure) {
   if (phase_ == Phase::responding) return cut_response_short(error.status);
   http::Reply& reply = proxy_.new_reply();
   error.write_to(reply);
-  failure.kind == Kind::overloaded ? admission_.call_off()
-                                   : admission_.on_response_head(reply.head, now());
+  failure.kind == Kind::overloaded ? context_.cancel_forwarding()
+                                   : limiter().on_response_head(context_, reply.head, now());
   send_reply();
   finish();
 }
@@ -287,7 +293,8 @@ void Exchange::note_progress() {
   // A paused body looks for room again at the next tick.
   if (paused_since_) return deadline_.set(Duration::zero());
   const bool upstream_has_all = phase_ == Phase::awaiting_response && request_ended_;
-  deadline_.set(upstream_has_all ? route().timeouts.response_head : route().timeouts.stall);
+  deadline_.set(upstream_has_all ? route().action.timeouts.response_head
+                                 : route().action.timeouts.stall);
 }
 
 void Exchange::on_deadline() {
@@ -308,25 +315,25 @@ void Exchange::on_deadline() {
 void Exchange::send_reply() {
   if (client_ == nullptr) return;
   // Before gRPC makes a 200 of it.
-  recorder().on_response(passage_, proxy_.reply_.head);
+  recorder().on_response(record_, proxy_.reply_.head);
   if (is_grpc(request_)) {
-    translate_for_grpc(proxy_.reply_, request_, admission_.outcome() == policy::Outcome::limited);
+    translate_for_grpc(proxy_.reply_, request_, context_.outcome == admission::Outcome::limited);
   }
-  if (request_.method != "HEAD") passage_.body_bytes = proxy_.reply_.body.size();
+  if (request_.method != "HEAD") record_.body_bytes = proxy_.reply_.body.size();
   proxy_.send_reply(*client_);
 }
 
 void Exchange::finish() {
   if (phase_ == Phase::held) stop_holding();
   deadline_.clear();
-  admission_.finish(phase_ == Phase::responded, now());
-  if (call_.server() != nullptr) passage_.server = call_.server()->url;
-  recorder().on_finish(passage_, peer_, admission_, now().steady);
+  limiter().on_finish(context_, phase_ == Phase::responded, now());
+  if (call_.server() != nullptr) record_.server = call_.server()->url;
+  recorder().on_finish(record_, peer_, context_, now().steady);
   call_.release();
   client_connection_.give_back();
   if (client_ != nullptr) std::exchange(client_, nullptr)->release();
   request_.clear();
-  setup_.reset();
+  config_.reset();
   proxy_.recycle(*this);
 }
 

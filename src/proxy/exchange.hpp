@@ -3,8 +3,8 @@
 #include <memory>
 #include <optional>
 
+#include "admission/limiter.hpp"
 #include "net/events.hpp"
-#include "policy/admission.hpp"
 #include "proxy/errors.hpp"
 #include "proxy/proxy.hpp"
 #include "upstream/call.hpp"
@@ -13,7 +13,7 @@ namespace penstock::proxy {
 
 // The one forwarding path: a request is admitted, forwarded and finished. Its two directions run
 // on their own, each pausing its source while its sink is congested.
-class Exchange final : public net::LoopOwned, public Link<Exchange>, limit::Listener {
+class Exchange final : public net::LoopOwned, public Link<Exchange>, limit::AnswerListener {
  public:
   explicit Exchange(Proxy& proxy);
 
@@ -22,10 +22,11 @@ class Exchange final : public net::LoopOwned, public Link<Exchange>, limit::List
   void wake();
   bool is_held() const { return phase_ == Phase::held; }
   bool is_cancelled() const { return phase_ == Phase::cancelled; }
-  const Setup& setup() const { return *setup_; }
+  const WorkerConfig& config() const { return *config_; }
   // Moves to the excerpt, or starts again under the new config if it is not decided yet. Returns
   // false if it can do neither just now.
-  bool leave_old_config(policy::Excerpt& excerpt, const boost::intrusive_ptr<Setup>& its_setup);
+  bool leave_old_config(admission::PolicySubset& subset,
+                        const boost::intrusive_ptr<WorkerConfig>& its_config);
   // Runs exactly once per request, however it went, and gives the exchange back for reuse.
   void finish();
 
@@ -67,7 +68,7 @@ class Exchange final : public net::LoopOwned, public Link<Exchange>, limit::List
   };
 
   void admit();
-  void follow(const policy::Step& step);
+  void follow(const admission::Step& step);
   void gather_body(std::size_t limit);
   void hold(SteadyTime until);
   void on_answered() override { loop().defer(wake_); }
@@ -103,23 +104,24 @@ class Exchange final : public net::LoopOwned, public Link<Exchange>, limit::List
   void send_reply();
   void cut_response_short(unsigned status);
 
-  const policy::Route& route() const { return *admission_.route(); }
-  upstream::Group& group() const { return *setup_->groups[route().upstream]; }
-  telemetry::Recorder& recorder() const { return *setup_->recorder; }
+  const admission::Route& route() const { return *context_.match.route; }
+  upstream::Group& group() const { return *config_->groups[route().action.upstream]; }
+  telemetry::Recorder& recorder() const { return *config_->recorder; }
+  admission::Limiter& limiter() const { return proxy_.limiter_; }
   Instant now() const { return loop().now(); }
 
   Proxy& proxy_;
   ClientSide client_side_{*this};
   UpstreamSide upstream_side_{*this};
 
-  boost::intrusive_ptr<const Setup> setup_;
+  boost::intrusive_ptr<const WorkerConfig> config_;
   // Null once the client has gone, if the response is still being read for its cost.
   http::ClientStream* client_ = nullptr;
   http::Peer peer_;
   http::RequestHead request_;
-  policy::Admission admission_;
+  admission::RequestContext context_;
   upstream::Call call_;
-  telemetry::Passage passage_;
+  telemetry::RequestRecord record_;
 
   net::Deadline deadline_;
   std::optional<net::Timer> hold_timer_;

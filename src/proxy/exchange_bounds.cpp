@@ -12,7 +12,7 @@ namespace {
 constexpr Duration stuck_after = std::chrono::seconds(2);
 constexpr Duration longest_pause = std::chrono::seconds(30);
 constexpr std::size_t most_read_ahead = 8 << 20;
-// A charge, its claim and what the store keeps for it.
+// A matched limit, its check and result, and what the store keeps for it.
 constexpr std::size_t memory_per_limit = 512;
 
 }  // namespace
@@ -20,13 +20,13 @@ constexpr std::size_t memory_per_limit = 512;
 // Connections
 
 upstream::ConnectionShares::Requester Exchange::requester() const {
-  return {admission_.caller_address().caller_id(), &route(),
+  return {context_.match.caller.address.caller_id(), &route(),
           proxy_.has_several_upstreams() ? &group() : nullptr};
 }
 
 // An upstream that is slow must leave some of the clients' connections for the other upstreams.
 bool Exchange::take_client_connection() {
-  if (!proxy_.has_several_upstreams() || admission_.route() == nullptr || !client_->is_alone()) {
+  if (!proxy_.has_several_upstreams() || context_.match.route == nullptr || !client_->is_alone()) {
     return true;
   }
   if (client_connection_.take(proxy_.client_shares_, requester())) return true;
@@ -40,7 +40,7 @@ bool Exchange::take_client_connection() {
 // Memory
 
 void Exchange::estimate_memory() {
-  memory_.set(sizeof(Exchange) + admission_.charges().size() * memory_per_limit);
+  memory_.set(sizeof(Exchange) + context_.match.limits.size() * memory_per_limit);
 }
 
 // A large body gets all its memory at once, or waits for it. If each got a part, none might finish.
@@ -70,36 +70,35 @@ void Exchange::find_room_for_body() {
 http::ReadAhead Exchange::wants_read_ahead(std::size_t held) const {
   using enum http::ReadAhead;
   if (phase_ != Phase::held || held + net::Loop::read_size > most_read_ahead) return no;
-  return admission_.is_queued() && loop().has_memory_to_spare(2 * held) ? yes : ask_later;
+  return context_.is_queued() && loop().has_memory_to_spare(2 * held) ? yes : ask_later;
 }
 
 void Exchange::list_memory_use(std::vector<net::MemoryUse>& uses) {
-  if (!setup_) return;
+  if (!config_) return;
   const std::size_t buffered = request_.memory() + call_.buffered_memory();
-  uses.push_back({this, admission_.caller_address().caller_id(),
-                  memory_.bytes() + call_.fixed_memory() + admission_.meters_memory(), buffered,
-                  passage_.arrival.steady});
+  uses.push_back({this, context_.match.caller.address.caller_id(),
+                  memory_.bytes() + call_.fixed_memory() + context_.settlement.memory(), buffered,
+                  record_.arrival.steady});
 }
 
 void Exchange::give_up_memory(std::int32_t /*stream*/) {
-  if (!setup_) return;
+  if (!config_) return;
   // A reply that has begun is not read on for its cost, which would keep the memory.
   phase_ == Phase::responding ? cut_response_short(overloaded.status) : reject(overloaded);
 }
 
 // Configs
 
-bool Exchange::leave_old_config(policy::Excerpt& excerpt,
-                                const boost::intrusive_ptr<Setup>& its_setup) {
+bool Exchange::leave_old_config(admission::PolicySubset& subset,
+                                const boost::intrusive_ptr<WorkerConfig>& its_config) {
   if (phase_ == Phase::gathering_body) {
     client_connection_.give_back();
-    admission_.finish(false, now());
+    limiter().on_finish(context_, false, now());
     admit();
     return true;
   }
-  if (!admission_.can_move()) return false;
-  admission_.move_to(excerpt);
-  setup_ = its_setup;
+  if (!subset.adopt(context_)) return false;
+  config_ = its_config;
   return true;
 }
 

@@ -19,7 +19,7 @@ Proxy::Proxy(net::Loop& loop, std::string pseudonym, std::unique_ptr<limit::Stor
     : loop_(loop),
       pseudonym_(std::move(pseudonym)),
 
-      gate_(*this, std::move(store)) {
+      limiter_(std::move(store)) {
   client_shares_.capacity = capacity.to_clients;
   pool_context_.shares.capacity = capacity.to_upstreams;
 }
@@ -50,46 +50,46 @@ void Proxy::abandon_requests() {
   while (!active_.empty()) active_.front().finish();
 }
 
-void Proxy::configure(std::shared_ptr<const policy::Snapshot> snapshot,
+void Proxy::configure(std::shared_ptr<const admission::Policy> policy,
                       const std::vector<std::shared_ptr<upstream::Target>>& targets,
                       std::unique_ptr<telemetry::Recorder> recorder) {
   std::unordered_map<const upstream::Target*, std::shared_ptr<upstream::Group>> kept;
-  if (setup_) {
-    for (const auto& group : setup_->groups) kept[&group->target()] = group;
+  if (config_) {
+    for (const auto& group : config_->groups) kept[&group->target()] = group;
   }
-  const boost::intrusive_ptr setup(new Setup);
-  setup->snapshot = std::move(snapshot);
-  setup->recorder = std::move(recorder);
+  const boost::intrusive_ptr config(new WorkerConfig);
+  config->policy = std::move(policy);
+  config->recorder = std::move(recorder);
   for (const auto& target : targets) {
     const auto& group = kept[target.get()];
-    setup->groups.push_back(group ? group : upstream::Group::make(pool_context_, target));
+    config->groups.push_back(group ? group : upstream::Group::make(pool_context_, target));
   }
-  setup_ = setup;
+  config_ = config;
   if (!std::exchange(has_old_configs_, true)) old_configs_due_.set(old_config_lifetime);
 }
 
 // Takes some of the requests off one old config, and comes back for the rest.
 void Proxy::leave_old_configs() {
   const auto first = std::ranges::find_if(
-      active_, [&](const Exchange& exchange) { return is_replaced(exchange.setup()); });
+      active_, [&](const Exchange& exchange) { return is_replaced(exchange.config()); });
   has_old_configs_ = first != active_.end();
   if (!has_old_configs_) return;
   old_configs_due_.set(Duration::zero());
 
-  const boost::intrusive_ptr old(&first->setup());
-  const auto excerpt = std::make_shared<policy::Excerpt>(*old->snapshot);
+  const boost::intrusive_ptr old(&first->config());
+  const auto subset = std::make_shared<admission::PolicySubset>(*old->policy);
   // Filled in below, once it is known what the requests need. None of them runs meanwhile.
-  const boost::intrusive_ptr setup(new Setup);
+  const boost::intrusive_ptr config(new WorkerConfig);
   std::size_t moved = 0;
   for (auto next = first; next != active_.end() && moved < most_moved_at_once;) {
     Exchange& exchange = *next++;
-    if (&exchange.setup() == old && exchange.leave_old_config(*excerpt, setup)) ++moved;
+    if (&exchange.config() == old && exchange.leave_old_config(*subset, config)) ++moved;
   }
-  setup->is_excerpt = true;
-  setup->snapshot = {excerpt, &excerpt->snapshot()};
-  setup->recorder = std::make_unique<telemetry::Recorder>(*old->recorder, *excerpt);
-  for (const policy::Route* route : excerpt->original_routes()) {
-    setup->groups.push_back(old->groups[route->upstream]);
+  config->is_subset = true;
+  config->policy = {subset, &subset->policy()};
+  config->recorder = std::make_unique<telemetry::Recorder>(*old->recorder, *subset);
+  for (const admission::Route* route : subset->original_routes()) {
+    config->groups.push_back(old->groups[route->action.upstream]);
   }
 }
 
@@ -133,7 +133,7 @@ void Proxy::on_bad_request(http::ClientStream& stream, unsigned status, std::str
   log::debug("{} to {}: {}", status, stream.peer().address_text, detail);
   http::write_problem(new_reply(), status, detail);
   send_reply(stream);
-  setup_->recorder->on_bad_request(stream.peer(), reply_, loop_.now());
+  config_->recorder->on_bad_request(stream.peer(), reply_, loop_.now());
   stream.release();
 }
 

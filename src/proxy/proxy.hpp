@@ -8,10 +8,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include "admission/limiter.hpp"
 #include "http/date.hpp"
 #include "http/reply.hpp"
 #include "http/stream.hpp"
-#include "policy/admission.hpp"
 #include "telemetry/recorder.hpp"
 #include "upstream/group.hpp"
 
@@ -21,12 +21,12 @@ class Exchange;
 
 // One config as one worker uses it. A request keeps the one that it began under or, if it goes on
 // long after a reload, an excerpt of that.
-struct Setup : boost::intrusive_ref_counter<Setup, boost::thread_unsafe_counter> {
-  std::shared_ptr<const policy::Snapshot> snapshot;
+struct WorkerConfig : boost::intrusive_ref_counter<WorkerConfig, boost::thread_unsafe_counter> {
+  std::shared_ptr<const admission::Policy> policy;
   // In the order of the snapshot's upstreams.
   std::vector<std::shared_ptr<upstream::Group>> groups;
   std::unique_ptr<telemetry::Recorder> recorder;
-  bool is_excerpt = false;
+  bool is_subset = false;
 };
 
 // How many connections one worker may have.
@@ -36,7 +36,7 @@ struct Capacity {
 };
 
 // One worker's side of the gateway: it gives each request an Exchange, and keeps what they share.
-class Proxy final : public http::RequestHandler, policy::Waker {
+class Proxy final : public http::RequestHandler, limit::Waker {
  public:
   // With no store, counts are kept in this process alone.
   Proxy(net::Loop& loop, std::string pseudonym, std::unique_ptr<limit::Store> store = {},
@@ -44,7 +44,7 @@ class Proxy final : public http::RequestHandler, policy::Waker {
   ~Proxy();
 
   // Connections are kept for every target that the previous config had too.
-  void configure(std::shared_ptr<const policy::Snapshot> snapshot,
+  void configure(std::shared_ptr<const admission::Policy> policy,
                  const std::vector<std::shared_ptr<upstream::Target>>& targets,
                  std::unique_ptr<telemetry::Recorder> recorder);
 
@@ -52,7 +52,7 @@ class Proxy final : public http::RequestHandler, policy::Waker {
   void on_bad_request(http::ClientStream& stream, unsigned status,
                       std::string_view detail) override;
 
-  bool is_idle() const { return active_.empty() && gate_.is_idle(); }
+  bool is_idle() const { return active_.empty() && limiter_.is_idle(); }
   // The gateway is stopping, so no slot is worth keeping for a caller that has left.
   void stop_keeping_slots();
   // Ends the requests that wait for a decision, and answers new ones with 503.
@@ -68,8 +68,10 @@ class Proxy final : public http::RequestHandler, policy::Waker {
   void finish_requests(bool (Exchange::*test)() const);
   void recycle(Exchange& exchange);
   void leave_old_configs();
-  bool is_replaced(const Setup& setup) const { return &setup != setup_ && !setup.is_excerpt; }
-  bool has_several_upstreams() const { return setup_->groups.size() > 1; }
+  bool is_replaced(const WorkerConfig& config) const {
+    return &config != config_ && !config.is_subset;
+  }
+  bool has_several_upstreams() const { return config_->groups.size() > 1; }
 
   // One reply is written and sent at a time, so they all use the same storage.
   http::Reply& new_reply();
@@ -81,8 +83,8 @@ class Proxy final : public http::RequestHandler, policy::Waker {
   // Only where there are several upstreams.
   upstream::ConnectionShares client_shares_;
   upstream::PoolContext pool_context_{loop_};
-  policy::Gate gate_;
-  boost::intrusive_ptr<const Setup> setup_;
+  admission::Limiter limiter_;
+  boost::intrusive_ptr<const WorkerConfig> config_;
   net::Deadline old_configs_due_{loop_, [this] { leave_old_configs(); }};
   bool has_old_configs_ = false;
   http::Reply reply_;

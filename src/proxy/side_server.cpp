@@ -24,7 +24,7 @@ void SideServer::on_accepted(net::Socket socket, const IpAddress& peer) {
   net::ConnectionCount& connections = client_connections_.connections();
   auto ticket = connections.value() < most_connections_ ? connections.add()
                                                         : client_connections_.evict_idle();
-  if (ticket) greet(reception_, {}, {std::move(socket), peer, std::move(ticket)});
+  if (ticket) start_handshake(reception_, {}, {std::move(socket), peer, std::move(ticket)});
 }
 
 }  // namespace penstock::proxy

@@ -2,7 +2,7 @@
 
 #include "net/acceptor.hpp"
 #include "net/poller.hpp"
-#include "proxy/greeter.hpp"
+#include "proxy/handshake.hpp"
 
 namespace penstock::proxy {
 
@@ -24,7 +24,7 @@ class SideServer final : net::Acceptor::Owner {
   net::Endpoint endpoint_;
   std::size_t most_connections_;
   net::ClientConnections client_connections_;
-  Reception reception_;
+  HandshakeContext reception_;
   net::Acceptor acceptor_;
   std::optional<net::Poller> drained_;
 };

@@ -25,8 +25,7 @@ void write_size(net::Connection& connection, char kind, std::size_t size) {
 
 }  // namespace
 
-Session::Session(net::Loop& loop, const policy::Store& store, policy::StoreNode node,
-                 Session::Owner& owner)
+Session::Session(net::Loop& loop, const RedisSettings& store, Node node, Session::Owner& owner)
     : loop_(loop),
       store_(store),
       node_(std::move(node)),
@@ -38,13 +37,13 @@ Session::~Session() {
   if (connector_ != nullptr) connector_->cancel();
 }
 
-Duration Session::long_patience() const { return std::max<Duration>(store_.timeout, 1s); }
+Duration Session::setup_timeout() const { return std::max<Duration>(store_.timeout, 1s); }
 
 // Connecting
 
 void Session::open() {
   state_ = State::dialling;
-  connector_ = new upstream::Connector(loop_, *this, long_patience());
+  connector_ = new upstream::Connector(loop_, *this, setup_timeout());
   if (addresses_.are_known()) on_addresses_known();
 }
 
@@ -59,7 +58,7 @@ void Session::on_addresses_changed() {
 
 void Session::prepare(net::Connection& connection) {
   if (!node_.uses_tls) return;
-  const policy::UpstreamTls& tls = store_.tls;
+  const upstream::TlsSettings& tls = store_.tls;
   connection.connect_tls(*tls.context, tls.server_name.empty() ? server().host : tls.server_name,
                          false);
 }
@@ -90,23 +89,23 @@ void Session::log_in() {
   if (!node_.username.empty() || !node_.password.empty()) {
     std::vector<std::string_view> command{"AUTH", node_.username, node_.password};
     if (node_.username.empty()) command.erase(command.begin() + 1);
-    send(command, long_patience(), expect_ok);
+    send(command, setup_timeout(), expect_ok);
   }
   if (node_.database != 0) {
     const std::string number = std::to_string(node_.database);
-    send(std::array<std::string_view, 2>{"SELECT", number}, long_patience(), expect_ok);
+    send(std::array<std::string_view, 2>{"SELECT", number}, setup_timeout(), expect_ok);
   }
 }
 
 // Commands
 
-void Session::send(Command command, Duration patience, OnReply on_reply, OnOverdue on_overdue) {
+void Session::send(Command command, Duration timeout, OnReply on_reply, OnOverdue on_overdue) {
   write_size(*connection_, '*', command.size());
   for (const std::string_view argument : command) {
     write_size(*connection_, '$', argument.size());
     connection_->write(argument, "\r\n");
   }
-  awaited_.push_back({std::move(on_reply), std::move(on_overdue), patience});
+  awaited_.push_back({std::move(on_reply), std::move(on_overdue), timeout});
   loop_.defer_write(note_sent_);
 }
 
@@ -122,7 +121,7 @@ std::size_t Session::on_input(std::string_view bytes) {
       has_given_grace_ = false;
       if (!awaited_.empty()) {
         Awaited& next = awaited_.front();
-        next.due = std::max(next.due, std::chrono::steady_clock::now() + next.patience);
+        next.due = std::max(next.due, std::chrono::steady_clock::now() + next.timeout);
       }
       on_reply(reply.get());
     } else {
@@ -140,7 +139,7 @@ void Session::note_sent() {
   const SteadyTime now = std::chrono::steady_clock::now();
   for (Awaited& awaited : std::views::reverse(awaited_)) {
     if (awaited.due != SteadyTime::max()) break;
-    awaited.due = now + awaited.patience;
+    awaited.due = now + awaited.timeout;
   }
   watch();
 }
@@ -161,11 +160,11 @@ void Session::on_timer() {
 
   // If this loop is the late one, the reply is here unread. If the whole machine stood still, a
   // server on it has had no time either.
-  const bool stood_still = now - oldest.due > oldest.patience / 2;
+  const bool stood_still = now - oldest.due > oldest.timeout / 2;
   if (connection_->has_waiting_input()) {
     oldest.due = now + 1ms;
   } else if (stood_still && !std::exchange(has_given_grace_, true)) {
-    oldest.due = now + oldest.patience / 2;
+    oldest.due = now + oldest.timeout / 2;
   } else {
     return time_out();
   }
@@ -178,9 +177,9 @@ void Session::time_out() {
     late.push_back(awaited.on_overdue ? awaited.on_overdue() : nullptr);
   }
   if (std::ranges::any_of(late, &OnLateReply::operator bool)) {
-    new Straggler(loop_, std::move(connection_), std::exchange(parser_, {}), std::move(late));
+    new LateReplyReader(loop_, std::move(connection_), std::exchange(parser_, {}), std::move(late));
   }
-  fail("no answer within " + short_text(awaited_.front().patience));
+  fail("no answer within " + short_text(awaited_.front().timeout));
 }
 
 // Failing

@@ -6,12 +6,19 @@
 #include <span>
 #include <string_view>
 
-#include "redis/status.hpp"
-#include "redis/straggler.hpp"
+#include "redis/late_reply_reader.hpp"
+#include "redis/settings.hpp"
 #include "upstream/addresses.hpp"
 #include "upstream/connector.hpp"
 
 namespace penstock::redis {
+
+// Why a server cannot be used.
+struct Trouble {
+  std::string reason;
+  // It answers, and rejects these settings: waiting is no cure.
+  bool is_rejection = false;
+};
 
 using Command = std::span<const std::string_view>;
 
@@ -36,18 +43,18 @@ class Session final : upstream::Addresses::Owner,
   // Asked just before a command is given up for lack of an answer.
   using OnOverdue = std::function<OnLateReply()>;
 
-  Session(net::Loop& loop, const policy::Store& store, policy::StoreNode node, Owner& owner);
+  Session(net::Loop& loop, const RedisSettings& store, Node node, Owner& owner);
   ~Session();
 
-  const policy::Server& server() const { return node_.server; }
+  const upstream::ServerAddress& server() const { return node_.server; }
   bool is_closed() const { return state_ == State::closed; }
   bool is_idle() const { return awaited_.empty(); }
   // The time allowed for steps that no request waits on.
-  Duration long_patience() const;
+  Duration setup_timeout() const;
 
   void open();
   // Only while open. It is trouble if the reply is next and the server is silent for `patience`.
-  void send(Command command, Duration patience, OnReply on_reply, OnOverdue on_overdue = {});
+  void send(Command command, Duration timeout, OnReply on_reply, OnOverdue on_overdue = {});
   void fail(std::string_view reason, bool is_rejection = false);
   // For an error reply that leaves the server of no use.
   void fail_on(const redisReply& error);
@@ -58,7 +65,7 @@ class Session final : upstream::Addresses::Owner,
   struct Awaited {
     OnReply on_reply;
     OnOverdue on_overdue;
-    Duration patience;
+    Duration timeout;
     // Counted from when the command left, which a busy loop may have put off, or from the reply
     // before it if that came later.
     SteadyTime due = SteadyTime::max();
@@ -84,8 +91,8 @@ class Session final : upstream::Addresses::Owner,
   void on_closed(std::string_view reason) override { fail(reason); }
 
   net::Loop& loop_;
-  const policy::Store& store_;
-  const policy::StoreNode node_;
+  const RedisSettings& store_;
+  const Node node_;
   Session::Owner& owner_;
   upstream::Addresses addresses_;
 

@@ -16,36 +16,36 @@
 namespace penstock::simulate {
 namespace {
 
-using policy::Snapshot;
+using admission::Policy;
 
 constexpr int readings_per_part = 50;
 
-std::shared_ptr<Snapshot> load_rate(const std::string& rate) {
+std::shared_ptr<Policy> load_rate(const std::string& rate) {
   const std::string yaml = std::format("routes: [{{path: /, limit: {{rate: {}}}}}]",
                                        boost::json::serialize(boost::json::string(rate)));
-  auto snapshot = config::load_text(yaml, "", {.needs_upstream = false}).snapshot;
-  const limit::Units quota = snapshot ? snapshot->limits.front().allowance.quota : 0;
+  auto policy = config::load_text(yaml, "", {.needs_upstream = false}).policy;
+  const limit::Units quota = policy ? policy->limits.front().allowance.quota : 0;
   if (quota < 1 || quota > Boundary::max_quota) {
-    throw BadInput(std::format(
+    throw logs::BadInput(std::format(
         R"(--boundary needs a rate such as 100/s or 5000/day, of 1 to {} requests, not "{}")",
         grouped(Boundary::max_quota), printable(rate)));
   }
-  return snapshot;
+  return policy;
 }
 
 // Any edge will do. This one starts a month of 30 days.
-WallTime find_edge(const policy::Limit& limit) {
+WallTime find_edge(const admission::Limit& limit) {
   using namespace std::chrono;
   const WallTime day = sys_days(2027y / May / 15);
-  if (!limit.calendars.empty()) return limit.calendars.front()->window_at(day).end;
+  if (limit.calendar != nullptr) return limit.calendar->window_at(day).end;
   return day - day.time_since_epoch() % limit.shape.period;
 }
 
 // Sends the burst, and notes what becomes of it.
 class Experiment final : private Replay::Observer {
  public:
-  Experiment(const Boundary& boundary, Snapshot& snapshot, WallTime edge)
-      : boundary_(boundary), edge_(edge), replay_(snapshot, *this) {}
+  Experiment(const Boundary& boundary, Policy& policy, WallTime edge)
+      : boundary_(boundary), edge_(edge), replay_(policy, *this) {}
 
   BoundaryTrial run(std::string_view name) && {
     trial_.name = name;
@@ -64,18 +64,18 @@ class Experiment final : private Replay::Observer {
   }
 
  private:
-  void on_decision(const Entry& /*entry*/, const policy::Admission& admission,
+  void on_decision(const logs::Entry& /*entry*/, const admission::RequestContext& context,
                    WallTime now) override {
-    const bool is_admitted = admission.outcome() == policy::Outcome::allowed;
+    const bool is_admitted = context.outcome == admission::Outcome::allowed;
     (is_admitted ? trial_.admitted : trial_.refused).push_back(now - edge_);
-    claim_ = admission.claims().front();
+    counter_.emplace(context.match.checks.front());
   }
 
   void read_until(Duration end) {
     for (; next_reading_ <= end; next_reading_ += boundary_.part() / readings_per_part) {
       replay_.advance(edge_ + next_reading_);
-      if (claim_.counters != nullptr) store_.read(claim_, instant_at(edge_ + next_reading_));
-      trial_.counter.push_back({next_reading_, claim_.standing.used});
+      if (counter_) store_.read(*counter_, instant_at(edge_ + next_reading_));
+      trial_.counter.push_back({next_reading_, counter_ ? counter_->result.usage.used : 0});
     }
   }
 
@@ -85,7 +85,7 @@ class Experiment final : private Replay::Observer {
   BoundaryTrial trial_;
   limit::LocalStore store_;
   // Names the counter, once a request has met it.
-  limit::Claim claim_;
+  std::optional<limit::DecisionEntry> counter_;
   Duration next_reading_ = boundary_.part() * Boundary::first_part;
 };
 
@@ -106,13 +106,13 @@ std::string Boundary::describe() const {
 
 Boundary try_boundary(const std::string& rate) {
   const auto plain = load_rate(rate);
-  const policy::Limit& limit = plain->limits.front();
+  const admission::Limit& limit = plain->limits.front();
   Boundary boundary{limit.allowance.quota, limit.shape.period, limit.period_text()};
   const auto attempt = [&](std::string_view name, limit::Algorithm algorithm, Duration jitter) {
-    const auto snapshot = load_rate(rate);
-    switch_algorithm(*snapshot, algorithm);
-    snapshot->limits.front().jitter = jitter;
-    boundary.trials.push_back(Experiment(boundary, *snapshot, find_edge(limit)).run(name));
+    const auto policy = load_rate(rate);
+    switch_algorithm(*policy, algorithm);
+    policy->limits.front().jitter = jitter;
+    boundary.trials.push_back(Experiment(boundary, *policy, find_edge(limit)).run(name));
   };
   for (const auto& [algorithm, name] : rivals) {
     attempt(name, algorithm, {});

@@ -52,7 +52,7 @@ struct Boundary {
   std::string describe() const;
 };
 
-// Throws BadInput unless `rate` is one that a config could have, of a size that can be tried.
+// Throws logs::BadInput unless `rate` is one that a config could have, of a size that can be tried.
 Boundary try_boundary(const std::string& rate);
 
 }  // namespace penstock::simulate

@@ -3,7 +3,7 @@
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
-#include "simulate/timestamp.hpp"
+#include "logs/timestamp.hpp"
 
 namespace penstock::simulate {
 namespace {
@@ -58,8 +58,8 @@ std::string to_json(const Findings& findings) {
   const std::string time_format = "%Y-%m-%dT%H:%M:%E3SZ";
   json::object object{{"lines", findings.lines},
                       {"requests", totals.requests()},
-                      {"from", utc_text(findings.first, time_format)},
-                      {"to", utc_text(findings.last, time_format)},
+                      {"from", logs::utc_text(findings.first, time_format)},
+                      {"to", logs::utc_text(findings.last, time_format)},
                       {"admitted", totals.admitted},
                       {"refused", totals.refused},
                       {"rejected", totals.rejected},

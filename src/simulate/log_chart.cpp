@@ -3,9 +3,9 @@
 #include <format>
 
 #include "base/words.hpp"
+#include "logs/timestamp.hpp"
 #include "simulate/charts.hpp"
 #include "simulate/svg.hpp"
-#include "simulate/timestamp.hpp"
 
 namespace penstock::simulate {
 namespace {
@@ -40,7 +40,7 @@ void draw_time_axis(Svg& svg, const Timeline& timeline, double base) {
     const double x = panel_left + share * (panel_right - panel_left);
     svg.line({{x, base}, {x, base + 5}}, "axis");
     svg.text({x, base + 18}, share > 0.97 ? "small quiet end" : "small quiet middle",
-             utc_text(timeline.start() + offset, format));
+             logs::utc_text(timeline.start() + offset, format));
   }
 }
 
@@ -86,7 +86,7 @@ std::string to_svg(const Findings& findings) {
 
   const Totals& totals = findings.totals;
   std::string subtitle =
-      std::format("{} to {} UTC", utc_text(findings.first), utc_text(findings.last));
+      std::format("{} to {} UTC", logs::utc_text(findings.first), logs::utc_text(findings.last));
   if (rows.size() < findings.limits.size()) {
     subtitle +=
         std::format("; {} of {} shown", rows.size(), counted(findings.limits.size(), "limit"));

@@ -6,11 +6,11 @@
 
 namespace penstock::simulate {
 
-void Ranking::add(const Digest& key, const policy::Charge& charge, Place place) {
+void Ranking::add(const Digest& key, const admission::MatchedLimit& matched, logs::Place place) {
   auto found = callers_.find(key);
   if (found == callers_.end()) {
     if (callers_.size() == capacity) forget_half();
-    found = callers_.emplace(key, Caller{charge, place, 0, doubt_}).first;
+    found = callers_.emplace(key, Caller{matched, place, 0, doubt_}).first;
   }
   ++found->second.refused;
 }

@@ -3,8 +3,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "policy/charge.hpp"
-#include "simulate/entry.hpp"
+#include "admission/matcher.hpp"
+#include "logs/entry.hpp"
 
 namespace penstock::simulate {
 
@@ -15,15 +15,15 @@ class Ranking {
   static constexpr std::size_t capacity = 100'000;
 
   struct Caller {
-    policy::Charge charge;
+    admission::MatchedLimit matched;
     // A line that has this caller's key.
-    Place place;
+    logs::Place place;
     std::uint64_t refused = 0;
     // The most refusals of this caller that can have been forgotten.
     std::uint64_t doubt = 0;
   };
 
-  void add(const Digest& key, const policy::Charge& charge, Place place);
+  void add(const Digest& key, const admission::MatchedLimit& matched, logs::Place place);
 
   std::vector<Caller> top(std::size_t count) const;
   // Lower bounds, unless it is exact.

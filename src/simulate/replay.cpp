@@ -5,13 +5,13 @@
 
 #include "base/text.hpp"
 #include "base/words.hpp"
-#include "policy/key_mask.hpp"
-#include "simulate/timestamp.hpp"
+#include "identity/key_mask.hpp"
+#include "logs/timestamp.hpp"
 
 namespace penstock::simulate {
 namespace {
 
-using Action = policy::Step::Action;
+using Action = admission::Step::Action;
 
 // The same log gives the same answer, jitter included.
 constexpr std::uint64_t seed = 1;
@@ -20,25 +20,19 @@ void add_headers(std::string_view lines, bool of_response, http::Fields& fields)
   while (!lines.empty()) {
     std::string_view value = take_until(lines, '\n');
     const std::string_view name = take_until(value, ':');
-    if (name.starts_with(Column::response_mark) != of_response) continue;
+    if (name.starts_with(logs::Column::response_mark) != of_response) continue;
     fields.add(name.substr(of_response ? 1 : 0), value);
   }
-}
-
-bool holds_slot(const policy::Admission& admission) {
-  return std::ranges::any_of(admission.claims(), [](const limit::Claim& claim) {
-    return claim.charged && claim.rule.shape.algorithm == limit::Algorithm::concurrency;
-  });
 }
 
 }  // namespace
 
 struct Replay::Flight {
-  Flight(policy::Gate& gate, std::uint64_t own_ticket) : admission(gate), ticket(own_ticket) {}
+  Flight(limit::Waker& waker, std::uint64_t own_ticket) : context(&waker), ticket(own_ticket) {}
 
-  policy::Admission admission;
+  admission::RequestContext context;
   std::uint64_t ticket;
-  Entry entry;
+  logs::Entry entry;
   // Views into the entry.
   http::RequestHead head;
   std::string_view header_lines;
@@ -49,15 +43,15 @@ struct Replay::Flight {
   std::uint64_t alarm = 0;
 };
 
-Replay::Replay(policy::Snapshot& snapshot, Observer& observer)
-    : snapshot_(snapshot), observer_(observer), gate_(*this, seed) {
-  snapshot.bind(registry_);
-  policy::KeyMask::unmask_clients(snapshot);
+Replay::Replay(admission::Policy& policy, Observer& observer)
+    : policy_(policy), observer_(observer), limiter_({}, seed) {
+  policy.bind(registry_);
+  identity::KeyMask::unmask_clients(policy.identity);
 }
 
 Replay::~Replay() = default;
 
-void Replay::play(const Entry& entry) {
+void Replay::play(const logs::Entry& entry) {
   advance(entry.time);
   Flight& flight = spare_flight();
   flight.entry = entry;
@@ -67,8 +61,8 @@ void Replay::play(const Entry& entry) {
   flight.head.target = take_until(flight.header_lines, '\n');
   flight.head.fields.clear();
   add_headers(flight.header_lines, false, flight.head.fields);
-  follow(flight, flight.admission.begin(snapshot_, flight.head, flight.peer, flight.ticket,
-                                        instant_at(now_)));
+  follow(flight, limiter_.on_request_head(flight.context, policy_, flight.head, flight.peer,
+                                          flight.ticket, instant_at(now_)));
 }
 
 void Replay::advance(WallTime time) {
@@ -78,7 +72,7 @@ void Replay::advance(WallTime time) {
     if (serial != flight->alarm) continue;
     now_ = std::max(now_, due);
     if (flight->is_waiting) {
-      follow(*flight, flight->admission.resume(instant_at(now_)));
+      follow(*flight, limiter_.on_wake(flight->context, instant_at(now_)));
     } else {
       respond(*flight);
     }
@@ -96,35 +90,36 @@ Replay::Flight& Replay::spare_flight() {
     throw std::runtime_error(
         std::format("at {} UTC, over {} requests are waiting or in flight, which is more than a "
                     "replay can hold; try a shorter max_wait or jitter",
-                    utc_text(now_), grouped(max_flights)));
+                    logs::utc_text(now_), grouped(max_flights)));
   }
-  return *flights_.emplace_back(std::make_unique<Flight>(gate_, flights_.size()));
+  return *flights_.emplace_back(
+      std::make_unique<Flight>(static_cast<limit::Waker&>(*this), flights_.size()));
 }
 
 // No entry has a body, so no step asks for one.
-void Replay::follow(Flight& flight, policy::Step step) {
+void Replay::follow(Flight& flight, admission::Step step) {
   flight.is_waiting = step.action == Action::wait;
   if (flight.is_waiting) return set_alarm(flight, WallTime(step.until.time_since_epoch()));
-  observer_.on_decision(flight.entry, flight.admission, now_);
+  observer_.on_decision(flight.entry, flight.context, now_);
   if (step.action == Action::forward &&
-      (flight.admission.awaits_cost() || holds_slot(flight.admission))) {
+      (flight.context.settlement.awaits_cost() || flight.context.settlement.holds_slot())) {
     return set_alarm(flight, now_ + flight.entry.duration);
   }
   finish(flight);
 }
 
 void Replay::respond(Flight& flight) {
-  if (flight.admission.awaits_cost()) {
+  if (flight.context.settlement.awaits_cost()) {
     response_.clear();
     response_.status = flight.entry.status;
     add_headers(flight.header_lines, true, response_.fields);
-    flight.admission.on_response_head(response_, instant_at(now_));
+    admission::Limiter::on_response_head(flight.context, response_, instant_at(now_));
   }
   finish(flight);
 }
 
 void Replay::finish(Flight& flight) {
-  flight.admission.finish(true, instant_at(now_));
+  limiter_.on_finish(flight.context, true, instant_at(now_));
   flight.alarm = 0;
   spare_.push_back(&flight);
 }

@@ -4,18 +4,18 @@
 #include <queue>
 #include <vector>
 
+#include "admission/limiter.hpp"
 #include "limit/registry.hpp"
-#include "policy/admission.hpp"
-#include "simulate/entry.hpp"
+#include "logs/entry.hpp"
 
 namespace penstock::simulate {
 
 // Both clocks of a replay show the log's time.
 inline Instant instant_at(WallTime time) { return {SteadyTime(time.time_since_epoch()), time}; }
 
-// Plays the proxy's and the upstream's part around the real policy::Admission, on counters of its
+// Plays the proxy's and the upstream's part around the real admission::Limiter, on counters of its
 // own and a clock that the entries move.
-class Replay final : private policy::Waker {
+class Replay final : private limit::Waker {
  public:
   // The most requests that may be waiting or in flight at once.
   static constexpr std::size_t max_flights = 250'000;
@@ -23,7 +23,7 @@ class Replay final : private policy::Waker {
   class Observer {
    public:
     // Once for each entry, when it is forwarded or answered; `now` is later if it had to wait.
-    virtual void on_decision(const Entry& entry, const policy::Admission& admission,
+    virtual void on_decision(const logs::Entry& entry, const admission::RequestContext& context,
                              WallTime now) = 0;
 
    protected:
@@ -31,11 +31,11 @@ class Replay final : private policy::Waker {
   };
 
   // Binds the snapshot. Both arguments must outlive the replay.
-  Replay(policy::Snapshot& snapshot, Observer& observer);
+  Replay(admission::Policy& policy, Observer& observer);
   ~Replay();
 
   // Time must not go back from one call of these to the next.
-  void play(const Entry& entry);
+  void play(const logs::Entry& entry);
   void advance(WallTime time);
   // Lets every request run to its end.
   void drain() { advance(WallTime::max()); }
@@ -53,16 +53,16 @@ class Replay final : private policy::Waker {
   };
 
   Flight& spare_flight();
-  void follow(Flight& flight, policy::Step step);
+  void follow(Flight& flight, admission::Step step);
   void respond(Flight& flight);
   void finish(Flight& flight);
   void set_alarm(Flight& flight, WallTime time);
   void wake(std::uint64_t ticket) override;
 
-  const policy::Snapshot& snapshot_;
+  const admission::Policy& policy_;
   Observer& observer_;
   limit::Registry registry_;
-  policy::Gate gate_;
+  admission::Limiter limiter_;
   // By ticket.
   std::vector<std::unique_ptr<Flight>> flights_;
   std::vector<Flight*> spare_;

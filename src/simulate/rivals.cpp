@@ -8,20 +8,20 @@
 namespace penstock::simulate {
 namespace {
 
+using admission::Limit;
 using limit::Algorithm;
 using limit::Calendar;
-using policy::Limit;
 
 // Days in UTC need no calendar: they start on multiples of their length.
-void set_calendars(Limit& limit, std::size_t billings) {
-  limit.calendars.clear();
+void set_calendar(Limit& limit) {
+  limit.calendar = nullptr;
+  limit.follows_billing_cycle = false;
   if (!limit.shape.follows_clock) return;
   if (!limit.monthly && limit.shape.period != std::chrono::weeks(1)) return;
-  const auto unit = limit.monthly ? Calendar::Unit::month : Calendar::Unit::week;
-  limit.calendars.assign(billings, std::make_shared<const Calendar>(unit, "UTC", 1));
+  limit.calendar = &Calendar::of(limit.monthly ? Calendar::Unit::month : Calendar::Unit::week);
 }
 
-void drop_burst(policy::Allowance& allowance) { allowance.capacity = allowance.quota; }
+void drop_burst(limit::Allowance& allowance) { allowance.capacity = allowance.quota; }
 
 }  // namespace
 
@@ -30,26 +30,22 @@ std::string_view name_of(Algorithm algorithm) {
   return rival == rivals.end() ? "concurrency" : rival->name;
 }
 
-void switch_algorithm(policy::Snapshot& snapshot, Algorithm algorithm) {
-  std::size_t billings = 1;
-  for (const policy::Client& client : snapshot.clients.all()) {
-    billings = std::max(billings, client.billing + 1);
-  }
-  std::set<const Limit*> switched;
-  for (Limit& limit : snapshot.limits) {
+void switch_algorithm(admission::Policy& policy, Algorithm algorithm) {
+  std::set<std::string> switched;
+  for (Limit& limit : policy.limits) {
     limit::Shape& shape = limit.shape;
     if (shape.algorithm == algorithm || shape.algorithm == Algorithm::concurrency) continue;
-    switched.insert(&limit);
+    switched.insert(limit.name);
     shape = {algorithm, algorithm == Algorithm::fixed_window,
              algorithm == Algorithm::sliding_window ? limit::default_cells : 0, shape.period};
     limit.jitter = {};
-    set_calendars(limit, billings);
+    set_calendar(limit);
     drop_burst(limit.allowance);
     for (auto& [plan, allowance] : limit.plans) drop_burst(allowance);
   }
-  for (policy::Client& client : snapshot.clients.all()) {
-    for (auto& [limit, allowance] : client.rates) {
-      if (switched.contains(limit)) drop_burst(allowance);
+  for (const auto& client : policy.identity.clients.all()) {
+    for (auto& [name, allowance] : client->rates) {
+      if (switched.contains(name)) drop_burst(allowance);
     }
   }
 }

@@ -3,7 +3,7 @@
 #include <array>
 #include <string_view>
 
-#include "policy/snapshot.hpp"
+#include "admission/policy.hpp"
 
 // The algorithms that can stand in for one another.
 namespace penstock::simulate {
@@ -21,6 +21,6 @@ inline constexpr std::array rivals{Rival{limit::Algorithm::fixed_window, "fixed-
 std::string_view name_of(limit::Algorithm algorithm);
 
 // Gives this algorithm, with its defaults, to every rate limit that has another.
-void switch_algorithm(policy::Snapshot& snapshot, limit::Algorithm algorithm);
+void switch_algorithm(admission::Policy& policy, limit::Algorithm algorithm);
 
 }  // namespace penstock::simulate

@@ -4,15 +4,16 @@
 
 namespace penstock::simulate {
 
-Score::Score(const policy::Snapshot& snapshot, WallTime first) {
-  for (const policy::Limit* limit : snapshot.every_limit()) {
+Score::Score(const admission::Policy& policy, WallTime first) {
+  for (const admission::Limit* limit : policy.every_limit()) {
     limits_.push_back({limit, Timeline(first)});
   }
 }
 
-void Score::on_decision(const Entry& entry, const policy::Admission& admission, WallTime now) {
-  using policy::Outcome;
-  switch (admission.outcome()) {
+void Score::on_decision(const logs::Entry& entry, const admission::RequestContext& context,
+                        WallTime now) {
+  using admission::Outcome;
+  switch (context.outcome) {
     case Outcome::limited: ++totals_.refused; break;
     case Outcome::no_route: ++totals_.unrouted; break;
     case Outcome::allowed:
@@ -24,17 +25,17 @@ void Score::on_decision(const Entry& entry, const policy::Admission& admission, 
     default: ++totals_.rejected;
   }
 
-  for (std::size_t index = 0; index < admission.charges().size(); ++index) {
-    const policy::Charge& charge = admission.charges()[index];
-    const limit::Claim& claim = admission.claims()[index];
-    LimitScore& score = limits_[charge.limit->position];
+  for (std::size_t index = 0; index < context.match.limits.size(); ++index) {
+    const admission::MatchedLimit& matched = context.match.limits[index];
+    const limit::CounterResult& result = context.decision.entries[index].result;
+    LimitScore& score = limits_[matched.limit->position];
     Bar& bar = score.timeline.at(entry.time);
     ++score.requests;
-    if (charge.holder.key_was_missing) ++score.keyless;
-    if (claim.lacked_room) {
+    if (matched.label.key_was_missing) ++score.keyless;
+    if (result.lacked_room) {
       ++bar.refused;
       ++score.refused;
-      score.ranking.add(claim.key, charge, entry.place);
+      score.ranking.add(result.key, matched, entry.place);
     } else {
       ++bar.admitted;
     }

@@ -9,7 +9,7 @@
 namespace penstock::simulate {
 
 struct LimitScore {
-  const policy::Limit* limit;
+  const admission::Limit* limit;
   // What this limit had room for and what it had not, whatever other limits said.
   Timeline timeline;
   Ranking ranking;
@@ -37,9 +37,10 @@ struct Totals {
 // Counts what a replay decides.
 class Score final : public Replay::Observer {
  public:
-  Score(const policy::Snapshot& snapshot, WallTime first);
+  Score(const admission::Policy& policy, WallTime first);
 
-  void on_decision(const Entry& entry, const policy::Admission& admission, WallTime now) override;
+  void on_decision(const logs::Entry& entry, const admission::RequestContext& context,
+                   WallTime now) override;
   // Makes every timeline reach the log's end.
   void close(WallTime last);
 

@@ -6,65 +6,65 @@
 #include <future>
 #include <set>
 
+#include "admission/describe.hpp"
 #include "base/unicode.hpp"
 #include "base/words.hpp"
-#include "policy/describe.hpp"
-#include "simulate/log_stream.hpp"
+#include "logs/log_stream.hpp"
 #include "simulate/needs.hpp"
 #include "simulate/rivals.hpp"
 
 namespace penstock::simulate {
 namespace {
 
+using admission::Limit;
+using admission::Policy;
 using limit::Algorithm;
-using policy::Limit;
-using policy::Snapshot;
 using Lacks = std::vector<std::vector<std::string>>;
 
 constexpr std::size_t callers_shown = 10;
 
 // The logs under one version of the config.
 struct Trial {
-  Trial(std::shared_ptr<Snapshot> config, WallTime first)
-      : snapshot(std::move(config)), score(*snapshot, first), replay(*snapshot, score) {}
+  Trial(std::shared_ptr<Policy> config, WallTime first)
+      : policy(std::move(config)), score(*policy, first), replay(*policy, score) {}
 
-  std::shared_ptr<Snapshot> snapshot;
+  std::shared_ptr<Policy> policy;
   Score score;
   Replay replay;
 };
 
 // Without its data a limit would refuse the wrong requests, and hide those from the other limits.
-void leave_out(Snapshot& snapshot, const Lacks& lacks) {
+void leave_out(Policy& policy, const Lacks& lacks) {
   std::set<const Limit*> lacking;
   for (std::size_t index = 0; index < lacks.size(); ++index) {
-    if (!lacks[index].empty()) lacking.insert(&snapshot.limits[index]);
+    if (!lacks[index].empty()) lacking.insert(&policy.limits[index]);
   }
-  for (policy::Route& route : snapshot.routes) {
+  for (admission::Route& route : policy.routes) {
     std::erase_if(route.limits, [&](const auto& use) { return lacking.contains(use.limit); });
   }
 }
 
-void play_batch(std::span<Entry* const> batch, Replay& replay) {
+void play_batch(std::span<logs::Entry* const> batch, Replay& replay) {
   for (std::size_t index = 0; index < batch.size(); ++index) {
-    if (index + 8 < batch.size()) prefetch(batch[index + 4], batch[index + 8]);
+    if (index + 8 < batch.size()) logs::prefetch(batch[index + 4], batch[index + 8]);
     replay.play(*batch[index]);
   }
 }
 
-std::string_view describe(Flaw flaw) {
+std::string_view describe(logs::Flaw flaw) {
   switch (flaw) {
-    case Flaw::unknown_format: return "not in the common, combined or JSON-lines format";
-    case Flaw::bad_json: return "not valid JSON (nginx needs escape=json in its log_format)";
-    case Flaw::no_time: return "no time that can be read";
-    case Flaw::no_request: return "no HTTP method and path";
-    case Flaw::bad_address: return "the client is not an IP address";
-    case Flaw::too_long: return "1 MiB or longer";
-    case Flaw::out_of_order: break;
+    case logs::Flaw::unknown_format: return "not in the common, combined or JSON-lines format";
+    case logs::Flaw::bad_json: return "not valid JSON (nginx needs escape=json in its log_format)";
+    case logs::Flaw::no_time: return "no time that can be read";
+    case logs::Flaw::no_request: return "no HTTP method and path";
+    case logs::Flaw::bad_address: return "the client is not an IP address";
+    case logs::Flaw::too_long: return "1 MiB or longer";
+    case logs::Flaw::out_of_order: break;
   }
   return "too far out of order (name each log instead of joining them)";
 }
 
-std::vector<SkippedLines> skipped_in(const LogStream& stream) {
+std::vector<SkippedLines> skipped_in(const logs::LogStream& stream) {
   std::vector<SkippedLines> skipped;
   for (const auto& [flaw, omission] : stream.omissions()) {
     skipped.push_back({describe(flaw), omission.count});
@@ -83,7 +83,8 @@ bool needs_finer_time(const Limit& limit) {
   return !is_aligned && shape.period <= std::chrono::seconds(10);
 }
 
-std::vector<std::string> notes_on(const LimitScore& score, const LogStream& stream, bool compares) {
+std::vector<std::string> notes_on(const LimitScore& score, const logs::LogStream& stream,
+                                  bool compares) {
   const Limit& limit = *score.limit;
   std::vector<std::string> notes;
   if (score.requests > 0 && stream.is_in_whole_seconds()) {
@@ -105,7 +106,7 @@ std::vector<std::string> notes_on(const LimitScore& score, const LogStream& stre
   return notes;
 }
 
-LimitFindings findings_of(const LimitScore& score, const LogStream& stream) {
+LimitFindings findings_of(const LimitScore& score, const logs::LogStream& stream) {
   const Limit& limit = *score.limit;
   const std::string rate =
       limit.plans.empty() ? describe(limit, limit.allowance) : std::string("by plan");
@@ -115,7 +116,8 @@ LimitFindings findings_of(const LimitScore& score, const LogStream& stream) {
       .algorithm = name_of(limit.shape.algorithm),
       .dry_run = limit.dry_run,
       .is_shared = std::ranges::all_of(
-          limit.per, [](const auto& source) { return source.kind == policy::Source::Kind::route; }),
+          limit.per,
+          [](const auto& source) { return source.kind == identity::KeySource::Kind::route; }),
       .requests = score.requests,
       .refused = score.refused,
       .callers = score.ranking.callers(),
@@ -123,34 +125,34 @@ LimitFindings findings_of(const LimitScore& score, const LogStream& stream) {
       .timeline = score.timeline};
   for (const Ranking::Caller& caller : score.ranking.top(callers_shown)) {
     // A handle would mean nothing here: the secret behind it ends with this process.
-    const bool is_secret = caller.charge.holder.kind == policy::Holder::Kind::secret;
+    const bool is_secret = caller.matched.label.kind == identity::KeyLabel::Kind::secret;
     findings.most_refused.push_back({is_secret ? "the key on " + stream.describe(caller.place)
-                                               : printable(caller.charge.holder.label({})),
+                                               : printable(caller.matched.label.text({})),
                                      caller.refused});
   }
   return findings;
 }
 
-std::vector<std::string> notes_on(const Snapshot& snapshot, const Contents& contents) {
+std::vector<std::string> notes_on(const Policy& policy, const logs::Contents& contents) {
   std::vector<std::string> notes;
-  if (snapshot.router.tells_hosts_apart() && !records(contents, "header:host")) {
+  if (policy.router.tells_hosts_apart() && !records(contents, "header:host")) {
     notes.emplace_back("The log records no host, so routes with a `host` took no request.");
   }
-  if (!snapshot.trusted_proxies.empty() && !contents.has_resolved_address &&
-      !records(contents, "header:" + snapshot.client_ip_header)) {
+  if (!policy.identity.trusted_proxies.empty() && !contents.has_resolved_address &&
+      !records(contents, "header:" + policy.identity.client_ip_header)) {
     notes.push_back(
         std::format("The log records no {}, so its addresses were taken for the callers' own.",
-                    printable(snapshot.client_ip_header)));
+                    printable(policy.identity.client_ip_header)));
   }
   const auto exempts_clients = [](const auto& route) { return !route.exempt_clients.empty(); };
-  if (std::ranges::any_of(snapshot.routes, exempts_clients) && !tells_clients(snapshot, contents)) {
+  if (std::ranges::any_of(policy.routes, exempts_clients) && !tells_clients(policy, contents)) {
     notes.emplace_back("The log records no client's key, so no client was exempt.");
   }
   return notes;
 }
 
 // The first trial is of the config as it stands; any others are of the rivals, in order.
-void add_limits(const std::deque<Trial>& trials, const LogStream& stream, const Lacks& lacks,
+void add_limits(const std::deque<Trial>& trials, const logs::LogStream& stream, const Lacks& lacks,
                 Findings& findings) {
   const std::vector<LimitScore>& scores = trials.front().score.limits();
   for (std::size_t index = 0; index < scores.size(); ++index) {
@@ -179,27 +181,27 @@ void add_limits(const std::deque<Trial>& trials, const LogStream& stream, const 
 }  // namespace
 
 Findings run(const Job& job) {
-  const std::shared_ptr<Snapshot> snapshot = job.load();
-  LogStream stream(job.logs, wanted_by(*snapshot));
-  std::span<Entry* const> batch = stream.next_batch();
+  const std::shared_ptr<Policy> policy = job.load();
+  logs::LogStream stream(job.logs, wanted_by(*policy));
+  std::span<logs::Entry* const> batch = stream.next_batch();
   if (batch.empty()) return {.lines = stream.lines(), .skipped = skipped_in(stream)};
 
   Findings findings{.first = batch.front()->time};
-  const Lacks lacks = find_lacks(*snapshot, stream.contents());
+  const Lacks lacks = find_lacks(*policy, stream.contents());
   std::deque<Trial> trials;
-  trials.emplace_back(snapshot, findings.first);
+  trials.emplace_back(policy, findings.first);
   for (std::size_t rival = 0; job.compare && rival < rivals.size(); ++rival) {
-    std::shared_ptr<Snapshot> other = job.load();
+    std::shared_ptr<Policy> other = job.load();
     if (other->limits.size() != lacks.size())
-      throw BadInput("the config changed while it was read");
+      throw logs::BadInput("the config changed while it was read");
     switch_algorithm(*other, rivals[rival].algorithm);
     trials.emplace_back(std::move(other), findings.first);
   }
   const bool skips_key_check =
-      snapshot->clients.reject_unknown && !tells_strangers(*snapshot, stream.contents());
+      policy->identity.reject_unknown && !tells_strangers(*policy, stream.contents());
   for (Trial& trial : trials) {
-    leave_out(*trial.snapshot, lacks);
-    if (skips_key_check) trial.snapshot->clients.reject_unknown = false;
+    leave_out(*trial.policy, lacks);
+    if (skips_key_check) trial.policy->identity.reject_unknown = false;
   }
 
   while (!batch.empty()) {
@@ -217,7 +219,7 @@ Findings run(const Job& job) {
   findings.lines = stream.lines();
   findings.skipped = skipped_in(stream);
   findings.totals = trials.front().score.totals();
-  findings.notes = notes_on(*snapshot, stream.contents());
+  findings.notes = notes_on(*policy, stream.contents());
   if (skips_key_check) {
     findings.notes.emplace_back(
         "The log cannot show every client's key, so `unknown: reject` was left out.");

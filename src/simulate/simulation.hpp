@@ -10,7 +10,7 @@ namespace penstock::simulate {
 
 struct Job {
   // Gives a new snapshot of the config at each call.
-  std::function<std::shared_ptr<policy::Snapshot>()> load;
+  std::function<std::shared_ptr<admission::Policy>()> load;
   std::vector<std::string> logs;
   // Also replays the logs under each of the rival algorithms.
   bool compare = false;
@@ -18,7 +18,7 @@ struct Job {
   std::function<void(std::uint64_t, std::optional<double>)> on_progress;
 };
 
-// Replays the logs through the config. Throws BadInput if one cannot be read.
+// Replays the logs through the config. Throws logs::BadInput if one cannot be read.
 Findings run(const Job& job);
 
 }  // namespace penstock::simulate

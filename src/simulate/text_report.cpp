@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "base/words.hpp"
-#include "simulate/timestamp.hpp"
+#include "logs/timestamp.hpp"
 
 namespace penstock::simulate {
 namespace {
@@ -13,7 +13,7 @@ std::string totals_text(const Findings& findings) {
   const Totals& totals = findings.totals;
   std::string text =
       std::format("Replayed {}, from {} to {} UTC.\n\n", counted(totals.requests(), "request"),
-                  utc_text(findings.first), utc_text(findings.last));
+                  logs::utc_text(findings.first), logs::utc_text(findings.last));
   const std::size_t width = grouped(totals.requests()).size();
   const auto add = [&](std::uint64_t count, std::string_view what) {
     text += std::format("  {:>{}} {:>6}  {}\n", grouped(count), width,

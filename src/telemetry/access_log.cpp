@@ -16,7 +16,7 @@
 #include "base/text.hpp"
 #include "base/throttle.hpp"
 #include "net/socket.hpp"
-#include "policy/settings.hpp"
+#include "telemetry/settings.hpp"
 
 namespace penstock::telemetry {
 namespace {
@@ -25,7 +25,7 @@ constexpr Duration patience_at_exit = std::chrono::seconds(1);
 constexpr int poll_milliseconds = 100;
 
 int open_for_appending(const std::string& path) {
-  if (path == policy::standard_output) return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+  if (path == standard_output) return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
   // Without O_NONBLOCK, a named pipe that has no reader would hold up the start or the reload.
   return open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0640);
 }

@@ -32,15 +32,15 @@ bool is_plain(std::string_view text) {
 
 std::string_view or_dash(std::string_view text) { return text.empty() ? "-" : text; }
 
-unsigned status_of(const Passage& passage) {
-  return passage.status != 0 ? passage.status : client_left;
+unsigned status_of(const RequestRecord& record) {
+  return record.status != 0 ? record.status : client_left;
 }
 
 // The greatest is the limit that the line is about: the one that refused for longest, or would
 // have, or else one that tells callers apart.
-auto relevance(const policy::Charge& charge, const limit::Claim& claim) {
-  return std::tuple(claim.refuses(), claim.lacked_room, claim.wait,
-                    charge.holder.kind != policy::Holder::Kind::everyone);
+auto relevance(const admission::MatchedLimit& matched, const limit::DecisionEntry& entry) {
+  return std::tuple(entry.refuses(), entry.result.lacked_room, entry.result.wait,
+                    matched.label.kind != identity::KeyLabel::Kind::everyone);
 }
 
 }  // namespace
@@ -57,29 +57,29 @@ std::string_view LineWriter::new_request_id(Arena& arena) {
   return arena.join(id_prefix_, id_half(scatter_(count)).view());
 }
 
-void LineWriter::write(log::Format format, const Passage& passage, const http::Peer& peer,
-                       const policy::Admission* admission) {
+void LineWriter::write(log::Format format, const RequestRecord& record, const http::Peer& peer,
+                       const admission::RequestContext* context) {
   if (batch_.empty()) flush_soon_.set(Duration::zero());
   is_json_ = format == log::Format::json;
-  const auto second = std::chrono::floor<std::chrono::seconds>(passage.arrival.wall);
+  const auto second = std::chrono::floor<std::chrono::seconds>(record.arrival.wall);
   if (second != second_) set_second(second);
 
-  const bool is_forwarded = admission != nullptr && admission->caller_address() != peer.address;
-  const std::string forwarded = is_forwarded ? admission->caller_address().to_string() : "";
+  const bool is_forwarded = context != nullptr && context->match.caller.address != peer.address;
+  const std::string forwarded = is_forwarded ? context->match.caller.address.to_string() : "";
   const std::string_view address = is_forwarded ? forwarded : peer.address_text;
-  is_json_ ? add("{") : write_combined(passage, address);
+  is_json_ ? add("{") : write_combined(record, address);
 
   add(is_json_ ? R"("start_time":")" : R"( start_time=")");
   add(iso_second_);
-  add_microseconds(passage.arrival.wall - second);
+  add_microseconds(record.arrival.wall - second);
   add(R"(Z")");
-  if (is_json_) write_request(passage, address);
-  add_text("request_id", passage.request.id);
-  add_text("host", passage.request.host);
-  add_text("outcome", fate_names[static_cast<std::size_t>(*passage.fate)]);
-  if (admission != nullptr) write_limits(*admission);
-  write_timings(passage);
-  write_headers(passage.request.fields);
+  if (is_json_) write_request(record, address);
+  add_text("request_id", record.request.id);
+  add_text("host", record.request.host);
+  add_text("outcome", admission::outcome_names[static_cast<std::size_t>(*record.outcome)]);
+  if (context != nullptr) write_limits(*context);
+  write_timings(record);
+  write_headers(record.request.fields);
   add(is_json_ ? "}\n" : "\n");
   if (batch_.size() >= batch_size) flush();
 }
@@ -90,8 +90,8 @@ void LineWriter::set_second(std::chrono::sys_seconds second) {
   combined_second_ = std::format(" - - [{:%d/%b/%Y:%H:%M:%S} +0000] \"", second);
 }
 
-void LineWriter::write_combined(const Passage& passage, std::string_view address) {
-  const LoggedRequest& request = passage.request;
+void LineWriter::write_combined(const RequestRecord& record, std::string_view address) {
+  const LoggedRequest& request = record.request;
   add(address);
   add(combined_second_);
   add_escaped(or_dash(request.method));
@@ -102,54 +102,56 @@ void LineWriter::write_combined(const Passage& passage, std::string_view address
     add(request.version);
   }
   add("\" ");
-  add(Digits(status_of(passage)).view());
+  add(Digits(status_of(record)).view());
   add(" ");
-  add(Digits(passage.body_bytes).view());
+  add(Digits(record.body_bytes).view());
   add(" ");
   add_quoted(or_dash(request.referer));
   add(" ");
   add_quoted(or_dash(request.user_agent));
 }
 
-void LineWriter::write_request(const Passage& passage, std::string_view address) {
-  const LoggedRequest& request = passage.request;
+void LineWriter::write_request(const RequestRecord& record, std::string_view address) {
+  const LoggedRequest& request = record.request;
   add_text("client_ip", address);
   add_text("method", request.method);
   add_text("request_uri", request.target);
   add_text("http_version", request.version);
   add_name("status");
-  add(Digits(status_of(passage)).view());
+  add(Digits(status_of(record)).view());
   add_name("bytes_sent");
-  add(Digits(passage.body_bytes).view());
+  add(Digits(record.body_bytes).view());
   add_text("referer", request.referer);
   add_text("user_agent", request.user_agent);
 }
 
-void LineWriter::write_limits(const policy::Admission& admission) {
-  if (admission.route() != nullptr) add_text("route", admission.route()->name);
-  if (admission.client() != nullptr) add_text("client", admission.client()->name);
-  const std::span<const policy::Charge> charges = admission.charges();
-  const std::span<const limit::Claim> claims = admission.claims();
-  if (charges.empty() || admission.outcome() == policy::Outcome::usage) return;
+void LineWriter::write_limits(const admission::RequestContext& context) {
+  if (context.match.route != nullptr) add_text("route", context.match.route->name);
+  if (context.match.caller.client != nullptr) add_text("client", context.match.caller.client->name);
+  const std::span<const admission::MatchedLimit> limits = context.match.limits;
+  const std::span<const limit::DecisionEntry> entries = context.decision.entries;
+  if (limits.empty() || context.outcome == admission::Outcome::usage) return;
   std::size_t chosen = 0;
-  for (std::size_t index = 1; index < charges.size(); ++index) {
-    if (relevance(charges[index], claims[index]) > relevance(charges[chosen], claims[chosen])) {
+  for (std::size_t index = 1; index < limits.size(); ++index) {
+    if (relevance(limits[index], entries[index]) > relevance(limits[chosen], entries[chosen])) {
       chosen = index;
     }
   }
-  const limit::Claim& claim = claims[chosen];
-  const policy::Charge& charge = charges[chosen];
-  if (claim.lacked_room) add_text(claim.dry_run ? "would_refuse" : "limit", charge.limit->name);
-  const std::string_view route = charge.route != nullptr ? charge.route->name : std::string_view();
-  add_text("key", key_word(*charge.limit, charge.holder, route, claim.key));
+  const limit::DecisionEntry& entry = entries[chosen];
+  const admission::MatchedLimit& matched = limits[chosen];
+  if (entry.result.lacked_room)
+    add_text(entry.check.dry_run ? "would_refuse" : "limit", matched.limit->name);
+  const std::string_view route =
+      matched.route != nullptr ? matched.route->name : std::string_view();
+  add_text("key", key_word(*matched.limit, matched.label, route, entry.result.key));
 }
 
-void LineWriter::write_timings(const Passage& passage) {
-  add_seconds("request_time", loop_.now().steady - passage.arrival.steady);
-  if (!passage.forwarded) return;
-  add_seconds("wait_time", *passage.forwarded - passage.arrival.steady);
-  if (passage.answered) add_seconds("upstream_time", *passage.answered - *passage.forwarded);
-  add_text("upstream", passage.server);
+void LineWriter::write_timings(const RequestRecord& record) {
+  add_seconds("request_time", loop_.now().steady - record.arrival.steady);
+  if (!record.forwarded) return;
+  add_seconds("wait_time", *record.forwarded - record.arrival.steady);
+  if (record.answered) add_seconds("upstream_time", *record.answered - *record.forwarded);
+  add_text("upstream", record.server);
 }
 
 // Named as nginx names them: X-API-Key is http_x_api_key. A token needs no escaping.

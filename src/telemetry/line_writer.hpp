@@ -2,11 +2,11 @@
 
 #include <string>
 
+#include "admission/context.hpp"
 #include "base/log.hpp"
 #include "net/loop.hpp"
-#include "policy/admission.hpp"
 #include "telemetry/access_log.hpp"
-#include "telemetry/passage.hpp"
+#include "telemetry/request_record.hpp"
 
 namespace penstock::telemetry {
 
@@ -20,15 +20,15 @@ class LineWriter {
   std::string_view new_request_id(Arena& arena);
 
   // The admission is null for what could not be read as a request.
-  void write(log::Format format, const Passage& passage, const http::Peer& peer,
-             const policy::Admission* admission);
+  void write(log::Format format, const RequestRecord& record, const http::Peer& peer,
+             const admission::RequestContext* context);
 
  private:
   void set_second(std::chrono::sys_seconds second);
-  void write_combined(const Passage& passage, std::string_view address);
-  void write_request(const Passage& passage, std::string_view address);
-  void write_limits(const policy::Admission& admission);
-  void write_timings(const Passage& passage);
+  void write_combined(const RequestRecord& record, std::string_view address);
+  void write_request(const RequestRecord& record, std::string_view address);
+  void write_limits(const admission::RequestContext& context);
+  void write_timings(const RequestRecord& record);
   void write_headers(const http::Fields& fields);
 
   // Inlined, so that copying a constant takes no call.

@@ -23,71 +23,72 @@ std::vector<std::shared_ptr<Counts>> carry_over(const std::vector<Name>& names,
   return counts;
 }
 
-std::vector<std::string_view> route_names(const policy::Snapshot& snapshot) {
-  std::vector<std::string_view> names(snapshot.routes.size() + 1);
-  std::ranges::transform(snapshot.routes, names.begin(),
-                         [](const policy::Route& route) { return std::string_view(route.name); });
+std::vector<std::string_view> route_names(const admission::Policy& policy) {
+  std::vector<std::string_view> names(policy.routes.size() + 1);
+  std::ranges::transform(policy.routes, names.begin(), [](const admission::Route& route) {
+    return std::string_view(route.name);
+  });
   return names;
 }
 
 // A key's digest means something only in its own table, and a shared limit makes it another way.
-std::vector<std::string> limit_names(const policy::Snapshot& snapshot) {
+std::vector<std::string> limit_names(const admission::Policy& policy) {
   std::vector<std::string> names;
-  for (const policy::Limit* limit : snapshot.every_limit()) {
-    names.push_back(limit->identity() + (snapshot.shares(*limit) ? " shared" : ""));
+  for (const admission::Limit* limit : policy.every_limit()) {
+    names.push_back(limit->identity() + (policy.shares(*limit) ? " shared" : ""));
   }
   return names;
 }
 
 }  // namespace
 
-Metrics::Metrics(std::shared_ptr<const policy::Snapshot> snapshot, std::size_t workers,
+Metrics::Metrics(std::shared_ptr<const admission::Policy> policy, std::size_t workers,
                  const Metrics* previous)
-    : snapshot_(std::move(snapshot)) {
+    : policy_(std::move(policy)) {
   if (previous == nullptr) {
-    routes_ = carry_over(route_names(*snapshot_), {}, routes_, workers);
-    limits_ = carry_over(limit_names(*snapshot_), {}, limits_, workers);
+    routes_ = carry_over(route_names(*policy_), {}, routes_, workers);
+    limits_ = carry_over(limit_names(*policy_), {}, limits_, workers);
     return;
   }
-  const policy::Snapshot& earlier = *previous->snapshot_;
-  routes_ = carry_over(route_names(*snapshot_), route_names(earlier), previous->routes_, workers);
-  limits_ = carry_over(limit_names(*snapshot_), limit_names(earlier), previous->limits_, workers);
+  const admission::Policy& earlier = *previous->policy_;
+  routes_ = carry_over(route_names(*policy_), route_names(earlier), previous->routes_, workers);
+  limits_ = carry_over(limit_names(*policy_), limit_names(earlier), previous->limits_, workers);
 }
 
-Metrics::Metrics(const Metrics& whole, const policy::Excerpt& excerpt) {
-  for (const auto* route : excerpt.original_routes()) {
+Metrics::Metrics(const Metrics& whole, const admission::PolicySubset& subset) {
+  for (const auto* route : subset.original_routes()) {
     routes_.push_back(whole.routes_[route->position]);
   }
-  for (const auto* limit : excerpt.original_limits()) {
+  for (const auto* limit : subset.original_limits()) {
     limits_.push_back(whole.limits_[limit->position]);
   }
 }
 
-std::uint64_t Metrics::requests(const policy::Route* route, Fate fate) const {
+std::uint64_t Metrics::requests(const admission::Route* route, admission::Outcome outcome) const {
   return of(route).total([&](const RouteCounts& counts) -> const Count& {
-    return counts.fates[static_cast<std::size_t>(fate)];
+    return counts.outcomes[static_cast<std::size_t>(outcome)];
   });
 }
 
-std::vector<Sighting> Metrics::top_keys(const policy::Limit& limit, TopKeys LimitCounts::* ranking,
-                                        SteadyTime now) const {
-  std::vector<Sighting> merged;
+std::vector<RankedKey> Metrics::top_keys(const admission::Limit& limit,
+                                         TopKeys LimitCounts::* ranking, SteadyTime now) const {
+  std::vector<RankedKey> merged;
   std::unordered_map<Digest, std::size_t, Digest::Hash> positions;
   of(limit).for_each([&](LimitCounts& counts) {
     std::unique_lock lock(counts.top_keys_mutex);
-    std::vector<Sighting> sightings = (counts.*ranking).recent(now);
+    std::vector<RankedKey> ranked_keys = (counts.*ranking).recent(now);
     lock.unlock();
-    for (Sighting& sighting : sightings) {
-      const auto [found, is_new] = positions.emplace(sighting.key, merged.size());
+    for (RankedKey& ranked : ranked_keys) {
+      const auto [found, is_new] = positions.emplace(ranked.key, merged.size());
       if (is_new) {
-        merged.push_back(std::move(sighting));
+        merged.push_back(std::move(ranked));
       } else {
-        merged[found->second].count += sighting.count;
+        merged[found->second].count += ranked.count;
       }
     }
   });
   // Equals keep one order, so that a list that is being watched stands still.
-  std::ranges::sort(merged, [](const Sighting& one, const Sighting& other) {
+  std::ranges::sort(merged, [](const RankedKey& one, const RankedKey& other) {
     return std::tie(other.count, one.key.high) < std::tie(one.count, other.key.high);
   });
   return merged;

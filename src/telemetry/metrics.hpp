@@ -4,17 +4,17 @@
 #include <mutex>
 #include <vector>
 
-#include "policy/excerpt.hpp"
-#include "policy/snapshot.hpp"
+#include "admission/policy.hpp"
+#include "admission/policy_subset.hpp"
 #include "telemetry/count.hpp"
-#include "telemetry/passage.hpp"
+#include "telemetry/request_record.hpp"
 #include "telemetry/top_keys.hpp"
 
 namespace penstock::telemetry {
 
 // Aligned so that no two workers write to one cache line.
 struct alignas(64) RouteCounts {
-  std::array<Count, fate_names.size()> fates;
+  std::array<Count, admission::outcome_names.size()> outcomes;
   // 1xx to 5xx.
   std::array<Count, 5> status_classes;
   Histogram duration;
@@ -36,26 +36,28 @@ struct alignas(64) LimitCounts {
 class Metrics {
  public:
   // Goes on from `previous` for the routes and limits that it has too.
-  Metrics(std::shared_ptr<const policy::Snapshot> snapshot, std::size_t workers,
+  Metrics(std::shared_ptr<const admission::Policy> policy, std::size_t workers,
           const Metrics* previous);
 
   // The same counts, for the excerpt's routes and limits alone. It has no snapshot.
-  Metrics(const Metrics& whole, const policy::Excerpt& excerpt);
+  Metrics(const Metrics& whole, const admission::PolicySubset& subset);
 
-  const policy::Snapshot& snapshot() const { return *snapshot_; }
+  const admission::Policy& policy() const { return *policy_; }
   // Null stands for the requests that have no route.
-  PerWorker<RouteCounts>& of(const policy::Route* route) const {
+  PerWorker<RouteCounts>& of(const admission::Route* route) const {
     return route == nullptr ? *routes_.back() : *routes_[route->position];
   }
-  PerWorker<LimitCounts>& of(const policy::Limit& limit) const { return *limits_[limit.position]; }
+  PerWorker<LimitCounts>& of(const admission::Limit& limit) const {
+    return *limits_[limit.position];
+  }
 
-  std::uint64_t requests(const policy::Route* route, Fate fate) const;
+  std::uint64_t requests(const admission::Route* route, admission::Outcome outcome) const;
   // Over all workers, the most frequent first.
-  std::vector<Sighting> top_keys(const policy::Limit& limit, TopKeys LimitCounts::* ranking,
-                                 SteadyTime now) const;
+  std::vector<RankedKey> top_keys(const admission::Limit& limit, TopKeys LimitCounts::* ranking,
+                                  SteadyTime now) const;
 
  private:
-  std::shared_ptr<const policy::Snapshot> snapshot_;
+  std::shared_ptr<const admission::Policy> policy_;
   std::vector<std::shared_ptr<PerWorker<RouteCounts>>> routes_;
   std::vector<std::shared_ptr<PerWorker<LimitCounts>>> limits_;
 };

@@ -1,31 +1,32 @@
 #include "telemetry/top_keys.hpp"
 
-#include "policy/snapshot.hpp"
+#include "admission/policy.hpp"
 
 namespace penstock::telemetry {
 
-void TopKeys::add(const policy::Charge& charge, const limit::Claim& claim, SteadyTime now) {
+void TopKeys::add(const admission::MatchedLimit& matched, const Digest& key, SteadyTime now) {
   if (now >= period_end_) age(now);
-  Entry& entry = place_for(claim.key);
-  Sighting& sighting = entry.sighting;
-  if (sighting.key != claim.key) {
+  Entry& entry = place_for(key);
+  RankedKey& ranked = entry.ranked;
+  if (ranked.key != key) {
     // An overflow counter is not that of the caller who came to it first.
-    const policy::Holder holder = limit::is_overflow_key(claim.key)
-                                      ? policy::Holder{policy::Holder::Kind::secret}
-                                      : charge.holder;
-    const bool is_per_route = charge.limit->is_per(policy::Source::Kind::route);
-    sighting.key = claim.key;
-    sighting.kind = holder.kind;
-    sighting.addresses = holder.addresses;
-    sighting.client = holder.client != nullptr ? holder.client->name : std::string_view();
-    sighting.route = is_per_route ? charge.route->name : std::string_view();
-    sighting.count = entry.count_this_period = 0;
+    const identity::KeyLabel label = limit::is_overflow_key(key)
+                                         ? identity::KeyLabel{identity::KeyLabel::Kind::secret}
+                                         : matched.label;
+    const bool is_per_route = matched.limit->is_per(identity::KeySource::Kind::route);
+    ranked.key = key;
+    ranked.kind = label.kind;
+    ranked.addresses = label.addresses;
+    ranked.client = label.client != nullptr ? label.client->name : std::string_view();
+    ranked.route = is_per_route ? matched.route->name : std::string_view();
+    ranked.count = entry.count_this_period = 0;
   }
-  if (charge.limit->varies_by_client) {
-    sighting.payer = charge.payer != nullptr ? charge.payer->name : std::string_view();
-    sighting.plan = charge.plan;
+  if (!matched.plan.empty()) {
+    ranked.rate_owner =
+        matched.rate_owner != nullptr ? matched.rate_owner->name : std::string_view();
+    ranked.plan = matched.plan;
   }
-  ++sighting.count;
+  ++ranked.count;
   ++entry.count_this_period;
   ++entry.weight;
 }
@@ -38,7 +39,7 @@ TopKeys::Entry& TopKeys::place_for(const Digest& key) {
       return entries_.emplace_back();
     }
     Entry& entry = entries_[position - 1];
-    if (entry.sighting.key == key) return entry;
+    if (entry.ranked.key == key) return entry;
     if (lightest == nullptr || entry.weight < lightest->weight) lightest = &entry;
   }
   return *lightest;
@@ -47,19 +48,19 @@ TopKeys::Entry& TopKeys::place_for(const Digest& key) {
 void TopKeys::age(SteadyTime now) {
   const bool has_skipped_one = now - period >= period_end_;
   for (Entry& entry : entries_) {
-    entry.weight = entry.sighting.count = has_skipped_one ? 0 : entry.count_this_period;
+    entry.weight = entry.ranked.count = has_skipped_one ? 0 : entry.count_this_period;
     entry.count_this_period = 0;
   }
   period_end_ = (has_skipped_one ? now : period_end_) + period;
 }
 
-std::vector<Sighting> TopKeys::recent(SteadyTime now) {
+std::vector<RankedKey> TopKeys::recent(SteadyTime now) {
   if (now >= period_end_) age(now);
-  std::vector<Sighting> sightings;
+  std::vector<RankedKey> ranked_keys;
   for (const Entry& entry : entries_) {
-    if (entry.sighting.count > 0) sightings.push_back(entry.sighting);
+    if (entry.ranked.count > 0) ranked_keys.push_back(entry.ranked);
   }
-  return sightings;
+  return ranked_keys;
 }
 
 }  // namespace penstock::telemetry

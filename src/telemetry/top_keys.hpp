@@ -4,21 +4,13 @@
 #include <string>
 #include <vector>
 
-#include "policy/charge.hpp"
+#include "admission/counter_lookup.hpp"
+#include "admission/matcher.hpp"
 
 namespace penstock::telemetry {
 
-// A key as it was last seen. It holds nothing of a config, and so outlives reloads.
-struct Sighting {
-  Digest key;
-  policy::Holder::Kind kind = policy::Holder::Kind::everyone;
-  IpRange addresses;
-  // Each is empty unless it is a part of the key.
-  std::string client;
-  std::string route;
-  // As in the Charge; empty when not known.
-  std::string payer;
-  std::string plan;
+// A key as it was last seen.
+struct RankedKey : admission::KeyInfo {
   // Lately, and never more than the truth.
   std::uint64_t count = 0;
 };
@@ -31,16 +23,16 @@ class TopKeys {
  public:
   static constexpr Duration period = std::chrono::minutes(5);
 
-  void add(const policy::Charge& charge, const limit::Claim& claim, SteadyTime now);
+  void add(const admission::MatchedLimit& matched, const Digest& key, SteadyTime now);
   // In no order.
-  std::vector<Sighting> recent(SteadyTime now);
+  std::vector<RankedKey> recent(SteadyTime now);
 
  private:
   static constexpr std::size_t bucket_count = 64;
   static constexpr std::size_t bucket_size = 4;
 
   struct Entry {
-    Sighting sighting;
+    RankedKey ranked;
     std::uint64_t weight = 0;
     std::uint64_t count_this_period = 0;
   };

@@ -15,9 +15,9 @@ constexpr Duration patience_with_old_answer = seconds(1);
 
 }  // namespace
 
-Addresses::Addresses(net::Loop& loop, const policy::Server& server, Owner& owner)
+Addresses::Addresses(net::Loop& loop, const ServerAddress& server, Owner& owner)
     : loop_(loop), owner_(owner), deadline_(loop, [this] { on_deadline(); }) {
-  if (server.scheme == policy::Scheme::unix_socket) {
+  if (server.scheme == Scheme::unix_socket) {
     endpoints_.push_back(net::Endpoint::unix_path(server.host));
   } else if (const auto address = IpAddress::parse(server.host)) {
     endpoints_.emplace_back(*address, server.port);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "net/resolver.hpp"
-#include "policy/settings.hpp"
+#include "upstream/settings.hpp"
 
 namespace penstock::upstream {
 
@@ -24,7 +24,7 @@ class Addresses {
     ~Owner() = default;
   };
 
-  Addresses(net::Loop& loop, const policy::Server& server, Owner& owner);
+  Addresses(net::Loop& loop, const ServerAddress& server, Owner& owner);
 
   // If not, this starts a lookup, and the owner hears when they are.
   bool are_known();

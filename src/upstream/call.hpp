@@ -24,7 +24,7 @@ class Call final : public http::Stream, Pool::Waiter, http::ResponseListener {
   std::size_t fixed_memory() const { return stream_ != nullptr ? stream_->fixed_memory() : 0; }
   std::size_t buffered_memory() const;
   // The server that was tried last; null if none could be.
-  const policy::Server* server() const { return member_ != nullptr ? &member_->server : nullptr; }
+  const ServerAddress* server() const { return member_ != nullptr ? &member_->server : nullptr; }
   // The server has not answered in time.
   void note_timeout();
   // Before the final head has come. From now on the request is not sent again, and a failure is not

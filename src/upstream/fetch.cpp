@@ -2,8 +2,8 @@
 
 namespace penstock::upstream {
 
-Fetch::Fetch(PoolContext& pool_context, const policy::Upstream& upstream,
-             const policy::Server& server, std::string_view target,
+Fetch::Fetch(PoolContext& pool_context, const UpstreamSettings& upstream,
+             const ServerAddress& server, std::string_view target,
              std::function<void(const Result&)> on_result)
     : pool_(pool_context, upstream, server, Pool::Use::any),
       on_result_(std::move(on_result)),

@@ -22,7 +22,7 @@ class Fetch final : Pool::Waiter, http::ResponseListener {
   };
 
   // The settings must outlive it, and `on_result` must not destroy it.
-  Fetch(PoolContext& pool_context, const policy::Upstream& upstream, const policy::Server& server,
+  Fetch(PoolContext& pool_context, const UpstreamSettings& upstream, const ServerAddress& server,
         std::string_view target, std::function<void(const Result&)> on_result);
   ~Fetch() { let_go(); }
 

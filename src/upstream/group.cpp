@@ -8,7 +8,7 @@ std::shared_ptr<Group> Group::make(PoolContext& pool_context, std::shared_ptr<Ta
 
 Group::Group(PoolContext& pool_context, std::shared_ptr<Target> target)
     : LoopOwned(pool_context.loop), pool_context_(pool_context), target_(std::move(target)) {
-  for (const policy::Server& server : target_->settings.servers) {
+  for (const ServerAddress& server : target_->settings.servers) {
     members_.push_back({members_.size(), server, target_->health[members_.size()]});
   }
 }

@@ -11,14 +11,14 @@
 
 namespace penstock::upstream {
 
-using ServerSet = std::bitset<policy::Upstream::most_servers>;
+using ServerSet = std::bitset<UpstreamSettings::most_servers>;
 
 // One worker's view of an upstream: its connections, and which server gets the next request.
 class Group final : public net::LoopOwned {
  public:
   struct Member {
     std::size_t index;
-    const policy::Server& server;
+    const ServerAddress& server;
     Health& health;
     // This worker's requests in flight.
     std::size_t load = 0;

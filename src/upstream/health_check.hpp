@@ -18,7 +18,7 @@ class HealthCheck {
   void on_result(const Fetch::Result& result);
 
   std::shared_ptr<Target> target_;
-  const policy::HealthCheck& settings_;
+  const HealthCheckSettings& settings_;
   Health& health_;
   Fetch fetch_;
   net::Deadline next_check_;

@@ -9,15 +9,15 @@ void PoolContext::close_spare_connections() {
   for (Pool& pool : pools) pool.dismiss_sessions_with_room();
 }
 
-Pool::Pool(PoolContext& pool_context, const policy::Upstream& upstream,
-           const policy::Server& server, Use use)
+Pool::Pool(PoolContext& pool_context, const UpstreamSettings& upstream, const ServerAddress& server,
+           Use use)
     : pool_context_(pool_context),
       upstream_(upstream),
       server_(server),
       use_(use),
       addresses_(pool_context.loop, server, *this) {
   pool_context.pools.push_back(*this);
-  if (server.scheme == policy::Scheme::h2c) expect_streams(h2::UpstreamSession::most_streams);
+  if (server.scheme == Scheme::h2c) expect_streams(h2::UpstreamSession::most_streams);
 }
 
 void Pool::expect_streams(std::size_t count) {
@@ -104,7 +104,7 @@ void Pool::on_addresses_known() {
 }
 
 void Pool::prepare(net::Connection& connection) {
-  if (server_.scheme != policy::Scheme::https) return;
+  if (server_.scheme != Scheme::https) return;
   const std::string& name =
       upstream_.tls.server_name.empty() ? server_.host : upstream_.tls.server_name;
   connection.connect_tls(*upstream_.tls.context, name, allows_http2());
@@ -114,7 +114,7 @@ void Pool::on_connected(std::unique_ptr<net::Connection> connection) {
   --connector_count_;
   const bool is_http2 = connection->tls() != nullptr
                             ? connection->tls()->chose_http2()
-                            : allows_http2() && server_.scheme == policy::Scheme::h2c;
+                            : allows_http2() && server_.scheme == Scheme::h2c;
   http::UpstreamSession* session = nullptr;
   if (is_http2) {
     session = new h2::UpstreamSession(pool_context_.loop, std::move(connection), *this,

@@ -1,10 +1,10 @@
 #pragma once
 
 #include "http/stream.hpp"
-#include "policy/settings.hpp"
 #include "upstream/addresses.hpp"
 #include "upstream/connection_shares.hpp"
 #include "upstream/connector.hpp"
+#include "upstream/settings.hpp"
 
 namespace penstock::upstream {
 
@@ -50,7 +50,7 @@ class Pool final : public Link<PoolContext>,
   };
   static constexpr std::size_t use_count = 3;
 
-  Pool(PoolContext& pool_context, const policy::Upstream& upstream, const policy::Server& server,
+  Pool(PoolContext& pool_context, const UpstreamSettings& upstream, const ServerAddress& server,
        Use use);
   ~Pool();
 
@@ -89,8 +89,8 @@ class Pool final : public Link<PoolContext>,
   Waiter& take_first_waiter();
 
   PoolContext& pool_context_;
-  const policy::Upstream& upstream_;
-  const policy::Server& server_;
+  const UpstreamSettings& upstream_;
+  const ServerAddress& server_;
   const Use use_;
   // How many streams the next connection is expected to carry.
   std::size_t streams_per_connection_ = 1;

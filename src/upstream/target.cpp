@@ -44,8 +44,8 @@ void Health::note_check(bool passed, std::string_view reason) {
   }
 }
 
-Target::Target(policy::Upstream upstream) : settings(std::move(upstream)) {
-  for (const policy::Server& server : settings.servers) {
+Target::Target(UpstreamSettings upstream) : settings(std::move(upstream)) {
+  for (const ServerAddress& server : settings.servers) {
     health.emplace_back(server.url, settings.servers.size() > 1);
   }
 }

@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "base/throttle.hpp"
-#include "policy/settings.hpp"
 #include "upstream/response_times.hpp"
+#include "upstream/settings.hpp"
 
 namespace penstock::upstream {
 
@@ -44,12 +44,12 @@ class Health {
 
 // An upstream as all workers see it. It outlives reloads that leave its settings as they were.
 struct Target {
-  explicit Target(policy::Upstream upstream);
+  explicit Target(UpstreamSettings upstream);
 
   // Says, once, that such logins do not last.
   void note_connection_login();
 
-  const policy::Upstream settings;
+  const UpstreamSettings settings;
   // By server.
   std::deque<Health> health;
   // Only of requests that held a concurrency slot, over HTTP/2.

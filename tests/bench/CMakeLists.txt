@@ -3,4 +3,4 @@ foreach(program floor origin websocket_client)
 endforeach()
 
 add_executable(bench_limiter limiter_bench.cpp)
-target_link_libraries(bench_limiter PRIVATE penstock_config penstock_store)
+target_link_libraries(bench_limiter PRIVATE penstock_config penstock_state)

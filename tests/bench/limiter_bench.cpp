@@ -12,10 +12,11 @@
 #include <fstream>
 #include <print>
 
+#include "admission/limiter.hpp"
+#include "admission/replies.hpp"
 #include "config/load.hpp"
 #include "limit/local_store.hpp"
-#include "policy/admission.hpp"
-#include "store/state_file.hpp"
+#include "state/state_file.hpp"
 
 namespace {
 
@@ -63,21 +64,21 @@ void expect(bool holds, const char* what) {
 
 // Charges numbered keys of one limit.
 struct Charger {
-  explicit Charger(limit::Counters& counters) {
-    petition.claims = {{&counters, {}, {counters.shape(), limit::max_units, limit::max_units}}};
-  }
+  explicit Charger(limit::Counters& counters)
+      : check{&counters, {}, {counters.shape(), limit::max_units, limit::max_units}} {}
 
   void use_key(std::size_t number) {
-    limit::Claim& claim = petition.claims[0];
-    claim.key = claim.counters->digester()({reinterpret_cast<char*>(&number), sizeof number});
+    check.key = check.counters->digester()({reinterpret_cast<char*>(&number), sizeof number});
   }
 
   void charge(Instant now) {
-    expect(store.decide(petition, now) == limit::Verdict::admitted, "a charge was refused");
+    decision.start({{&check, 1}});
+    expect(store.decide(decision, now) == limit::Verdict::admitted, "a charge was refused");
   }
 
+  limit::CounterCheck check;
   limit::LocalStore store;
-  limit::Petition petition;
+  limit::Decision decision;
 };
 
 constexpr limit::Shape fixed{limit::Algorithm::fixed_window, false, 0, 1h};
@@ -139,7 +140,7 @@ void time_state_file() {
     limit::Registry registry;
     const auto counters = registry.open("daily", fixed);
     counters->track_changes();
-    store::StateFile file(folder);
+    state::StateFile file(folder);
     Charger charger(*counters);
     for (const std::size_t changed : {keys, std::size_t{20'000}}) {
       for (std::size_t key = 0; key < changed; ++key) {
@@ -159,14 +160,10 @@ void time_state_file() {
   }
   limit::Registry registry;
   std::print("loading a million counters: {:.2f} s\n", seconds_for([&] {
-               expect(store::StateFile(folder).load(registry, start) == keys, "some were lost");
+               expect(state::StateFile(folder).load(registry, start) == keys, "some were lost");
              }));
   std::filesystem::remove_all(folder);
 }
-
-struct NoWaker final : policy::Waker {
-  void wake(std::uint64_t /*ticket*/) override {}
-};
 
 // All that the policy does for one request, from routing to the response's fields.
 void time_admission(const char* name, const std::string& limit, int routes, bool admits) {
@@ -176,12 +173,11 @@ void time_admission(const char* name, const std::string& limit, int routes, bool
     yaml += std::format("  - {{path: /api/r{}, limit: one}}\n", route);
     targets.push_back(std::format("/api/r{}/items/42?page=2", route));
   }
-  const auto snapshot = config::load_text(yaml, "bench.yaml").snapshot;
+  const auto policy = config::load_text(yaml, "bench.yaml").policy;
   limit::Registry registry;
-  snapshot->bind(registry);
-  NoWaker waker;
-  policy::Gate gate(waker);
-  policy::Admission admission(gate);
+  policy->bind(registry);
+  admission::Limiter limiter;
+  admission::RequestContext context;
   http::RequestHead head;
   head.method = "GET";
   for (const char* field :
@@ -193,15 +189,16 @@ void time_admission(const char* name, const std::string& limit, int routes, bool
   const double time = nanoseconds_each([&](int call) {
     head.target = targets[call * 7919U % targets.size()];
     reply.clear();
-    if (admission.begin(*snapshot, head, peer, 1, start).action == policy::Step::Action::forward) {
-      admission.rewrite(head);
-      admission.on_response_head(reply.head, start);
+    const admission::Step step = limiter.on_request_head(context, *policy, head, peer, 1, start);
+    if (step.action == admission::Step::Action::forward) {
+      admission::Limiter::on_forward(context, head);
+      admission::Limiter::on_response_head(context, reply.head, start);
     } else {
-      admission.write_reply(reply);
+      write_reply(context, reply);
     }
-    admission.finish(true, start);
+    limiter.on_finish(context, true, start);
   });
-  expect((admission.outcome() == policy::Outcome::allowed) == admits, "the wrong outcome");
+  expect((context.outcome == admission::Outcome::allowed) == admits, "the wrong outcome");
   std::print("whole admission, {}, {} routes: {:.0f} ns\n", name, routes, time);
 }
 

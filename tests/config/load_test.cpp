@@ -18,9 +18,9 @@ std::string errors_in(const std::string& yaml) {
   return text;
 }
 
-std::shared_ptr<policy::Snapshot> loaded(const std::string& yaml) {
+config::Config loaded(const std::string& yaml) {
   REQUIRE(errors_in(yaml).empty());
-  return config::load_text(yaml, "etc/r.yaml").snapshot;
+  return config::load_text(yaml, "etc/r.yaml");
 }
 
 void check_sole_error(const std::string& yaml, const std::string& words) {
@@ -174,16 +174,16 @@ TEST_CASE("rates are read as people write them") {
            {"1.5M/week", 1'500'000, 168h},
            {"20k/1.5h", 20'000, 90min},
        }) {
-    const auto snapshot = loaded(upstream + with_limit(text));
-    CHECK(snapshot->limits[0].allowance.quota == quota);
-    CHECK(snapshot->limits[0].shape.period == period);
+    const auto [policy, settings] = loaded(upstream + with_limit(text));
+    CHECK(policy->limits[0].allowance.quota == quota);
+    CHECK(policy->limits[0].shape.period == period);
   }
-  CHECK(loaded(upstream + with_limit("Unlimited"))->routes[0].limits.empty());
+  CHECK(loaded(upstream + with_limit("Unlimited")).policy->routes[0].limits.empty());
 }
 
 TEST_CASE("anchors, merges, variables, letter case and Windows line ends all work") {
   setenv("PENSTOCK_TEST_RATE", "7", 1);
-  const auto snapshot = loaded(
+  const auto [policy, settings] = loaded(
       "\xEF\xBB\xBFUpstream: HTTP://Api.Test:${PENSTOCK_TEST_UNSET:-81}/\r\n"
       "x-base: &base {rate: 1/h, Algorithm: Token_Bucket}\r\n\r\n"
       "timeouts: {connect: 2s, stall: 1min}\r\n"
@@ -195,13 +195,13 @@ TEST_CASE("anchors, merges, variables, letter case and Windows line ends all wor
       "    limit:\r\n"
       "      rate: ${PENSTOCK_TEST_RATE}/s\r\n"
       "      <<: *base\r\n");
-  const policy::Route& route = snapshot->routes[0];
-  CHECK(snapshot->settings.upstreams[0].servers[0].host == "api.test");
-  CHECK(snapshot->settings.upstreams[0].servers[0].port == 81);
+  const admission::Route& route = policy->routes[0];
+  CHECK(settings.upstreams[0].servers[0].host == "api.test");
+  CHECK(settings.upstreams[0].servers[0].port == 81);
   CHECK(route.max_body == 3U << 19);
-  CHECK(route.timeouts.connect == 2s);
-  CHECK(route.timeouts.stall == 3s);
-  CHECK(route.request_headers[0].value == "${x}");
+  CHECK(route.action.timeouts.connect == 2s);
+  CHECK(route.action.timeouts.stall == 3s);
+  CHECK(route.action.request_headers[0].value == "${x}");
   CHECK(route.limits[0].limit->allowance.quota == 7);
   CHECK(route.limits[0].limit->shape.algorithm == limit::Algorithm::token_bucket);
 }
@@ -220,19 +220,20 @@ TEST_CASE("files are found beside the config, and all are listed for watching") 
       "routes.yaml", upstream + "state_dir: state\nclients: {key: 'header:K', file: c.json}\n" +
                          with_limit("1/s"));
   const config::Loaded missing = config::load(path);
-  CHECK_FALSE(missing.snapshot);
+  CHECK_FALSE(missing.policy);
   CHECK(missing.files == std::vector{path, scratch.path() + "/c.json"});
 
-  const policy::Source header_k{policy::Source::Kind::header, "K"};
+  const identity::KeySource header_k{identity::KeySource::Kind::header, "K"};
   scratch.write("c.json", "[\n\t{\"name\": \"a\", \"keys\": [\"k\"]}\n]");
   const config::Loaded whole = config::load(path);
   REQUIRE(whole.errors.empty());
-  CHECK(whole.snapshot->clients.with_key(header_k, "k")->name == "a");
-  CHECK(whole.snapshot->state_dir == scratch.path() + "/state");
+  CHECK(whole.policy->identity.clients.with_key(header_k, "k")->name == "a");
+  CHECK(whole.settings.state_dir == scratch.path() + "/state");
 
   scratch.write("c.json", "[\r{\"name\": \"\\u00e9\\ud83d\\ude00\",\r\"keys\": \"k\"}]\r");
   REQUIRE(config::load(path).errors.empty());
-  CHECK(config::load(path).snapshot->clients.with_key(header_k, "k")->name == "\u00e9\U0001f600");
+  CHECK(config::load(path).policy->identity.clients.with_key(header_k, "k")->name ==
+        "\u00e9\U0001f600");
 
   scratch.write("c.json", "[{\"name\": \"a\"}]");
   CHECK(config::load(path).errors ==
@@ -248,10 +249,10 @@ TEST_CASE("off, none and false all turn a setting off") {
   for (const char* key : {"store", "admin", "state_dir", "usage_path", "limit_headers"}) {
     yaml.append(key).append(": ").append(word).append("\n");
   }
-  const auto snapshot = loaded(yaml);
-  const policy::Settings& settings = snapshot->settings;
-  CHECK_FALSE((settings.store || settings.admin || settings.access_log));
-  CHECK_FALSE((snapshot->state_dir || snapshot->usage_path || snapshot->sends_ietf_fields));
+  const auto [policy, settings] = loaded(yaml);
+
+  CHECK_FALSE((settings.store || settings.admin || settings.log.access));
+  CHECK_FALSE((settings.state_dir || policy->usage_path || policy->sends_ietf_fields));
 }
 
 TEST_CASE("a setting that could have no effect is an error") {

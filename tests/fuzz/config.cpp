@@ -1,9 +1,9 @@
 #include <cstdlib>
 
+#include "admission/describe.hpp"
 #include "base/duration.hpp"
 #include "config/load.hpp"
 #include "fuzz/target.hpp"
-#include "policy/describe.hpp"
 #include "support/gateway.hpp"
 
 namespace penstock::fuzz {
@@ -36,16 +36,16 @@ void check_reply(const testing::Call& call) {
 }
 
 // Whatever loads must be fit to describe and to serve.
-void check_serving(const std::shared_ptr<policy::Snapshot>& snapshot) {
+void check_serving(const std::shared_ptr<admission::Policy>& policy) {
   testing::Gateway gateway("routes: [{path: /}]");
-  snapshot->bind(gateway.registry);
-  gateway.snapshot = snapshot;
-  for (const policy::Route& route : snapshot->routes) {
+  policy->bind(gateway.registry);
+  gateway.policy = policy;
+  for (const admission::Route& route : policy->routes) {
     for (const auto& [limit, terms] : route.limits) {
-      require(!policy::describe(*limit, limit->allowance).empty() &&
-                  !policy::describe_worst_burst(*limit).empty(),
+      require(!admission::describe(*limit, limit->allowance).empty() &&
+                  !admission::describe_worst_burst(*limit).empty(),
               "a limit can be put into words");
-      policy::describe_details(*limit, terms);
+      admission::describe_details(*limit, terms);
     }
     for (const Duration pause : {Duration(), Duration(), Duration(std::chrono::days(40))}) {
       gateway.pass(pause);
@@ -62,13 +62,13 @@ void check_config(std::string_view input) {
   const bool is_one_line = !input.contains('\n');
   const std::string text(input);
   const config::Loaded loaded = config::load_text(is_one_line ? testing::with_limit(text) : text,
-                                                  "routes.yaml", {policy::Server{"a", 1}});
-  require((loaded.snapshot == nullptr) != loaded.errors.empty(), "it loads, or says why not");
+                                                  "routes.yaml", {upstream::ServerAddress{"a", 1}});
+  require((loaded.policy == nullptr) != loaded.errors.empty(), "it loads, or says why not");
   for (const std::string& error : loaded.errors) {
     require(error.starts_with("routes.yaml:") && !error.contains('\n'),
             "an error is one line that names the file");
   }
-  if (loaded.snapshot) check_serving(loaded.snapshot);
+  if (loaded.policy) check_serving(loaded.policy);
 }
 
 // A single line stands for the `limit` of a config's only route.

@@ -1,8 +1,8 @@
 #include "proxy/forwarding.hpp"
 
 #include "fuzz/target.hpp"
+#include "identity/client_address.hpp"
 #include "net/proxy_protocol.hpp"
-#include "policy/client_address.hpp"
 
 namespace penstock::fuzz {
 namespace {
@@ -38,18 +38,18 @@ void add_lines(http::RequestHead& head, std::string_view lines) {
 
 // `last_hop` is what the balancer adds for the stranger.
 void check_address(std::string_view input, const std::string& name, std::string_view last_hop) {
-  static policy::Snapshot snapshot;
-  snapshot.trusted_proxies = {*IpRange::parse("10.0.0.0/8")};
-  snapshot.client_ip_header = name;
+  static identity::IdentitySettings settings;
+  settings.trusted_proxies = {*IpRange::parse("10.0.0.0/8")};
+  settings.client_ip_header = name;
   http::RequestHead head;
   add_lines(head, input);
-  const IpAddress claimed = policy::client_address(snapshot, head, balancer);
+  const IpAddress claimed = client_address(settings, head, balancer);
   require(IpAddress::parse(claimed.to_string()) == claimed, "an address is read back as itself");
-  require(policy::client_address(snapshot, head, stranger) == stranger.address,
+  require(client_address(settings, head, stranger) == stranger.address,
           "a stranger's word is not taken");
   const std::string extended = std::string(head.fields.find(name).value_or("")) + ", ";
   head.fields.add(name, head.arena.join(extended, last_hop));
-  require(policy::client_address(snapshot, head, balancer) == stranger.address,
+  require(client_address(settings, head, balancer) == stranger.address,
           "nothing that a caller wrote outweighs what the balancer added");
 }
 

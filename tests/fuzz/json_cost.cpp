@@ -3,8 +3,8 @@
 #include <boost/json/serialize.hpp>
 #include <format>
 
+#include "cost/meter.hpp"
 #include "fuzz/target.hpp"
-#include "policy/cost_meter.hpp"
 
 namespace penstock::fuzz {
 namespace {
@@ -12,17 +12,19 @@ namespace {
 namespace json = boost::json;
 using namespace std::string_literals;
 
-const policy::Cost cost{.json_fields = {"a", "usage.total"}};
+const std::vector<std::string> json_fields{"a", "usage.total"};
+const cost::Cost cost{
+    .sources = {*cost::CostSource::parse("json:a"), *cost::CostSource::parse("json:usage.total")}};
 
-struct Values final : policy::JsonScanner::Listener {
+struct Values final : JsonScanner::Visitor {
   explicit Values(const std::vector<std::string_view>& pieces) {
-    policy::JsonScanner scanner;
-    scanner.start(cost.json_fields, *this);
+    JsonScanner scanner;
+    scanner.start(json_fields, *this);
     for (const std::string_view piece : pieces) scanner.scan(piece);
   }
 
   void on_value(std::size_t field, std::string_view text) override {
-    lines.push_back(std::format("{}={}\n", cost.json_fields[field], text));
+    lines.push_back(std::format("{}={}\n", json_fields[field], text));
     all += lines.back();
   }
 
@@ -39,12 +41,12 @@ void walk(const json::value& value, const std::string& path, bool strings_only,
     }
   } else if (value.is_array()) {
     for (const json::value& item : value.get_array()) walk(item, path, strings_only, lines);
-  } else if (!path.empty() && std::ranges::count(cost.json_fields, path.substr(1)) > 0 &&
+  } else if (!path.empty() && std::ranges::count(json_fields, path.substr(1)) > 0 &&
              (value.is_string() || (value.is_number() && !strings_only))) {
     const std::string text =
         value.is_string() ? std::string(value.get_string()) : json::serialize(value);
-    lines.push_back(std::format("{}={}\n", path.substr(1),
-                                text.substr(0, policy::JsonScanner::max_value_size)));
+    lines.push_back(
+        std::format("{}={}\n", path.substr(1), text.substr(0, JsonScanner::max_value_size)));
   }
 }
 
@@ -70,7 +72,7 @@ std::string metered(const std::vector<std::string_view>& pieces, std::string_vie
                     std::string_view value) {
   http::ResponseHead head;
   head.fields.add(name, value);
-  policy::CostMeter meter;
+  cost::Meter meter;
   meter.start(cost, head);
   for (const std::string_view piece : pieces) meter.on_data(piece);
   require(meter.total().value_or(0) >= 0 && meter.total() <= limit::max_units,

@@ -4,14 +4,14 @@
 #include "base/text.hpp"
 #include "fuzz/target.hpp"
 #include "http/fields.hpp"
-#include "simulate/line_parser.hpp"
+#include "logs/line_parser.hpp"
 
 namespace penstock::fuzz {
 namespace {
 
 struct Log {
   std::string read(std::string_view line) {
-    simulate::Entry entry;
+    logs::Entry entry;
     if (const auto flaw = parser.parse(line, entry)) {
       return std::format("flaw {}", static_cast<int>(*flaw));
     }
@@ -24,8 +24,8 @@ struct Log {
                        entry.duration.count(), entry.address.to_string(), entry.status, entry.text);
   }
 
-  simulate::Contents contents{{{"host"}, {"user-agent"}, {"x-forwarded-for"}, {"k"}, {"<cost"}}};
-  simulate::LineParser parser{contents};
+  logs::Contents contents{{{"host"}, {"user-agent"}, {"x-forwarded-for"}, {"k"}, {"<cost"}}};
+  logs::LineParser parser{contents};
 };
 
 void check_log(std::string_view input) {

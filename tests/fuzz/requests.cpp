@@ -124,11 +124,13 @@ struct Site {
   proxy::Proxy proxy{Wire::loop(), "penstock-fuzz"};
 };
 
-void configure(Site& site, const std::shared_ptr<const policy::Snapshot>& snapshot) {
-  static const auto target = std::make_shared<upstream::Target>(snapshot->settings.upstreams[0]);
-  const auto metrics = std::make_shared<telemetry::Metrics>(snapshot, 1, nullptr);
-  site.proxy.configure(snapshot, {target},
-                       std::make_unique<telemetry::Recorder>(*snapshot, metrics, 0, site.lines));
+void configure(Site& site, const config::Config& config) {
+  const auto& [policy, settings] = config;
+  static const auto target = std::make_shared<upstream::Target>(settings.upstreams[0]);
+  const auto metrics = std::make_shared<telemetry::Metrics>(policy, 1, nullptr);
+  site.proxy.configure(
+      policy, {target},
+      std::make_unique<telemetry::Recorder>(*policy, settings.log, metrics, 0, site.lines));
 }
 
 void serve(Site& site, std::string_view bytes) {
@@ -152,14 +154,15 @@ bool may_hold_key(std::string_view input) {
 void check_requests(std::string_view input) {
   if (input.size() < choice_count) return;
   static Site site;
-  const policy::Server server{site.socket_path, 0, policy::Scheme::unix_socket, "localhost"};
+  const upstream::ServerAddress server{site.socket_path, 0, upstream::Scheme::unix_socket,
+                                       "localhost"};
   const config::Loaded loaded =
       config::load_text(choose_config(Choices(input)), "routes.yaml", {server});
   // Such as a limit per path:id on a route with no such capture.
-  if (!loaded.snapshot) return;
+  if (!loaded.policy) return;
   limit::Registry registry;
-  loaded.snapshot->bind(registry);
-  configure(site, loaded.snapshot);
+  loaded.policy->bind(registry);
+  configure(site, loaded);
 
   const std::string_view requests = input.substr(choice_count);
   site.origin.secrets = 0;

@@ -1,6 +1,7 @@
 #include "handover/switchable_store.hpp"
 
 #include "support/catch.hpp"
+#include "support/decision.hpp"
 
 namespace penstock::handover {
 
@@ -10,11 +11,11 @@ namespace {
 
 // Admits everything, and has yet to deliver something for as long as the test says.
 struct SlowStore final : limit::Store {
-  limit::Verdict decide(limit::Petition& /*petition*/, Instant /*now*/) override {
+  limit::Verdict decide(limit::Decision& /*decision*/, Instant /*now*/) override {
     return limit::Verdict::admitted;
   }
-  void withdraw(limit::Petition& /*petition*/) override {}
-  void settle(limit::Claim& /*claim*/, limit::Units /*cost*/, Instant /*now*/) override {}
+  void withdraw(limit::Decision& /*decision*/) override {}
+  void settle(limit::DecisionEntry& /*entry*/, limit::Units /*cost*/, Instant /*now*/) override {}
   bool is_idle() const override { return ++looks >= idle_from_look; }
 
   mutable int looks = 0;
@@ -44,10 +45,11 @@ TEST_CASE("after an upgrade a request may wait for a slot of the node's, but not
   SwitchableStore store(stores, loop, std::make_unique<SlowStore>());
   stores.has_predecessor = true;
   const limit::Rule slots{.shape = {.algorithm = limit::Algorithm::concurrency}};
-  limit::Petition petition{{{.rule = slots}, {.rule = slots, .keeper = limit::Keeper::store}}};
-  store.decide(petition, loop.now());
-  CHECK(petition.claims[0].max_wait > 0s);
-  CHECK(petition.claims[1].max_wait == 0s);
+  limit::Decision decision =
+      testing::decision_on({{.rule = slots}, {.rule = slots, .is_shared = true}});
+  store.decide(decision, loop.now());
+  CHECK(decision.entries[0].max_wait() > 0s);
+  CHECK(decision.entries[1].max_wait() == 0s);
 }
 
 TEST_CASE(
@@ -57,10 +59,12 @@ TEST_CASE(
   SwitchableStore store(stores, loop, std::make_unique<limit::LocalStore>());
   limit::Registry registry;
   const auto counters = registry.open("tokens", {limit::Algorithm::fixed_window, false, 0, 1h});
-  limit::Petition petition{{{counters.get(), counters->shared_key(), {counters->shape(), 99, 99}}}};
-  petition.claims[0].provisional = true;
-  limit::Claim reading = petition.claims[0];
-  REQUIRE(store.decide(petition, loop.now()) == limit::Verdict::admitted);
+  limit::Decision decision = testing::decision_on({{.counters = counters.get(),
+                                                    .key = counters->shared_key(),
+                                                    .rule = {counters->shape(), 99, 99},
+                                                    .provisional = true}});
+  limit::DecisionEntry reading = decision.entries[0];
+  REQUIRE(store.decide(decision, loop.now()) == limit::Verdict::admitted);
 
   counters->set_exporting(true);
   std::vector<Message> sent;
@@ -69,7 +73,7 @@ TEST_CASE(
                     [&](Message message) { sent.push_back(std::move(message)); }},
                    [&] { has_switched = true; });
   loop.run_until([&] { return has_switched; });
-  store.settle(petition.claims[0], 50, loop.now());
+  store.settle(decision.entries[0], 50, loop.now());
   CHECK(counters->export_changes().empty());
   REQUIRE(sent.size() == 1);
   CHECK(sent[0].at("cost") == 50);
@@ -77,7 +81,7 @@ TEST_CASE(
   GENERATE(false, true) ? stores.take_back() : stores.note_exported([] {});
   loop.run_until([&] { return store.is_idle(); });
   limit::LocalStore().read(reading, loop.now());
-  CHECK(reading.standing.used == 50);
+  CHECK(reading.result.usage.used == 50);
 }
 
 }  // namespace penstock::handover

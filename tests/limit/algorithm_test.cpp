@@ -2,11 +2,13 @@
 #include "limit/algorithm.hpp"
 
 #include <algorithm>
+#include <list>
 #include <random>
 
 #include "limit/counters.hpp"
 #include "limit/local_store.hpp"
 #include "support/catch.hpp"
+#include "support/decision.hpp"
 
 namespace penstock::limit {
 namespace {
@@ -67,11 +69,11 @@ class WindowModel {
 struct Subject {
   explicit Subject(const Shape& shape) : counters("test", shape, {}) {}
 
-  Claim ask(Units quota, Units cost, Instant now) {
-    Petition petition{
-        .claims = {{&counters, counters.shared_key(), rule_of(counters.shape(), quota), cost}}};
-    store.decide(petition, now);
-    return petition.claims[0];
+  DecisionEntry ask(Units quota, Units cost, Instant now) {
+    Decision decision = testing::decision_on(
+        {{&counters, counters.shared_key(), rule_of(counters.shape(), quota), cost}});
+    store.decide(decision, now);
+    return decision.entries[0];
   }
 
   Counters counters;
@@ -94,7 +96,7 @@ TEST_CASE("windows agree with the model through refunds, sweeps and changes of q
   Dice dice{std::mt19937_64(GENERATE(range(0, 6)))};
   Subject subject(shape);
   WindowModel model(shape);
-  std::vector<std::pair<Claim, std::size_t>> open;
+  std::list<std::pair<DecisionEntry, std::size_t>> open;
   Duration now = 1000h;
   Units quota = 12;
 
@@ -103,23 +105,23 @@ TEST_CASE("windows agree with the model through refunds, sweeps and changes of q
     if (dice.one_in(50)) quota = 3 + dice.up_to(20);
     if (dice.one_in(10)) subject.counters.sweep(at(now));
     if (!open.empty() && dice.one_in(5)) {
-      const auto refunded = open.begin() + dice.up_to(std::ssize(open) - 1);
+      const auto refunded = std::next(open.begin(), dice.up_to(std::ssize(open) - 1));
       subject.store.settle(refunded->first, 0, at(now));
       model.refund(refunded->second);
       open.erase(refunded);
     }
     const Units cost = 1 + dice.up_to(2);
-    const Claim claim = subject.ask(quota, cost, at(now));
+    const DecisionEntry entry = subject.ask(quota, cost, at(now));
     CAPTURE(static_cast<int>(shape.algorithm), shape.cells, round);
-    REQUIRE(claim.charged == (model.used(now) + cost <= quota));
-    if (claim.charged) {
-      const std::size_t entry = model.charge(cost, now);
-      if (dice.one_in(4)) open.emplace_back(claim, entry);
+    REQUIRE(entry.result.charged == (model.used(now) + cost <= quota));
+    if (entry.result.charged) {
+      const std::size_t position = model.charge(cost, now);
+      if (dice.one_in(4)) open.emplace_back(entry, position);
     } else {
-      REQUIRE(model.used(now + claim.wait) + cost <= quota);
-      REQUIRE(model.used(now + claim.wait - 1ns) + cost > quota);
+      REQUIRE(model.used(now + entry.result.wait) + cost <= quota);
+      REQUIRE(model.used(now + entry.result.wait - 1ns) + cost > quota);
     }
-    REQUIRE(claim.standing.used == model.used(now));
+    REQUIRE(entry.result.usage.used == model.used(now));
   }
 }
 
@@ -137,17 +139,17 @@ TEST_CASE("a token bucket agrees with one that drips every millisecond") {
     }
     if (dice.one_in(10)) subject.counters.sweep(at(now));
     const Units cost = 1 + dice.up_to(2);
-    Claim claim = subject.ask(quota, cost, at(now));
-    REQUIRE(claim.charged == (level >= cost * token));
-    if (!claim.charged) {
+    DecisionEntry entry = subject.ask(quota, cost, at(now));
+    REQUIRE(entry.result.charged == (level >= cost * token));
+    if (!entry.result.charged) {
       const Units drips = (cost * token - level + quota - 1) / quota;
-      REQUIRE(std::chrono::ceil<std::chrono::milliseconds>(claim.wait).count() == drips);
+      REQUIRE(std::chrono::ceil<std::chrono::milliseconds>(entry.result.wait).count() == drips);
     } else if (dice.one_in(5)) {
-      subject.store.settle(claim, 0, at(now));
+      subject.store.settle(entry, 0, at(now));
     } else {
       level -= cost * token;
     }
-    REQUIRE(claim.standing.remaining == level / token);
+    REQUIRE(entry.result.usage.remaining == level / token);
   }
 }
 
@@ -156,7 +158,7 @@ TEST_CASE("a sliding window never admits more than its quota in any span of one 
   Subject subject({Algorithm::sliding_window, false, GENERATE(1U, 3U, 7U, 100U), period});
   std::vector<Duration> admitted;
   for (Duration now = 1h; now < 1h + 30 * period; now += dice.pause() / 2 + 1ns) {
-    if (subject.ask(8, 1, at(now)).charged) admitted.push_back(now);
+    if (subject.ask(8, 1, at(now)).result.charged) admitted.push_back(now);
   }
   REQUIRE(admitted.size() > 60);
   for (std::size_t index = 8; index < admitted.size(); ++index) {
@@ -173,13 +175,13 @@ TEST_CASE("however the wall clock steps, a wait is at most a period, and is enou
   for (int round = 0; round < 500; ++round) {
     now = now + dice.pause() / 4;
     if (dice.one_in(8)) now.wall += (dice.up_to(2000) - 1000) * (dice.one_in(2) ? 1s : 1h);
-    const Claim claim = subject.ask(4, 1, now);
-    if (claim.charged) continue;
+    const DecisionEntry entry = subject.ask(4, 1, now);
+    if (entry.result.charged) continue;
     ++refusals;
-    REQUIRE(claim.wait <= period);
+    REQUIRE(entry.result.wait <= period);
     if (!dice.one_in(3)) continue;
-    now = now + claim.wait;
-    REQUIRE(subject.ask(4, 1, now).charged);
+    now = now + entry.result.wait;
+    REQUIRE(subject.ask(4, 1, now).result.charged);
   }
   CHECK(refusals > 20);
 }
@@ -187,19 +189,19 @@ TEST_CASE("however the wall clock steps, a wait is at most a period, and is enou
 TEST_CASE("a worker that read the clock before the window's edge does not reopen the window") {
   Subject subject(shapes[0]);
   const Duration edge = 1000h;
-  REQUIRE(subject.ask(1, 1, at(edge - 1s)).charged);
-  REQUIRE(subject.ask(1, 1, at(edge)).charged);
-  CHECK_FALSE(subject.ask(1, 1, at(edge - 1us)).charged);
-  CHECK_FALSE(subject.ask(1, 1, {SteadyTime(edge + 1us), WallTime(edge - 1us)}).charged);
-  CHECK_FALSE(subject.ask(1, 1, at(edge + 2us)).charged);
+  REQUIRE(subject.ask(1, 1, at(edge - 1s)).result.charged);
+  REQUIRE(subject.ask(1, 1, at(edge)).result.charged);
+  CHECK_FALSE(subject.ask(1, 1, at(edge - 1us)).result.charged);
+  CHECK_FALSE(subject.ask(1, 1, {SteadyTime(edge + 1us), WallTime(edge - 1us)}).result.charged);
+  CHECK_FALSE(subject.ask(1, 1, at(edge + 2us)).result.charged);
 }
 
 TEST_CASE("a refund goes only to what was charged") {
   Subject subject(shapes.at(GENERATE(0, 1, 2, 3, 4)));
-  Claim old = subject.ask(5, 5, at(1000h));
-  REQUIRE(subject.ask(5, 5, at(1000h + period)).charged);
+  DecisionEntry old = subject.ask(5, 5, at(1000h));
+  REQUIRE(subject.ask(5, 5, at(1000h + period)).result.charged);
   subject.store.settle(old, 0, at(1000h + period));
-  CHECK_FALSE(subject.ask(5, 1, at(1000h + period)).charged);
+  CHECK_FALSE(subject.ask(5, 1, at(1000h + period)).result.charged);
 }
 
 TEST_CASE("the largest quotas, costs and periods do not overflow") {
@@ -207,13 +209,13 @@ TEST_CASE("the largest quotas, costs and periods do not overflow") {
   shape.period = GENERATE(Duration(1ms), Duration(3660 * 24h));
   const Units quota = GENERATE(Units{1}, max_units);
   Subject subject(shape);
-  Claim claim = subject.ask(quota, quota, at(500'000h));
-  REQUIRE(claim.charged);
-  subject.store.settle(claim, max_units, at(500'000h));
-  const Claim refused = subject.ask(quota, 1, at(500'000h));
-  CHECK_FALSE(refused.charged);
-  CHECK(refused.wait > Duration());
-  CHECK(refused.standing.remaining == 0);
+  DecisionEntry entry = subject.ask(quota, quota, at(500'000h));
+  REQUIRE(entry.result.charged);
+  subject.store.settle(entry, max_units, at(500'000h));
+  const DecisionEntry refused = subject.ask(quota, 1, at(500'000h));
+  CHECK_FALSE(refused.result.charged);
+  CHECK(refused.result.wait > Duration());
+  CHECK(refused.result.usage.remaining == 0);
 }
 
 }  // namespace penstock::limit

@@ -9,6 +9,7 @@
 #include "limit/registry.hpp"
 #include "limit/table.hpp"
 #include "support/catch.hpp"
+#include "support/decision.hpp"
 
 namespace penstock::limit {
 namespace {
@@ -18,13 +19,13 @@ using namespace std::chrono_literals;
 constexpr Instant noon{SteadyTime(100h), WallTime(500'004h)};
 constexpr Shape hourly{Algorithm::fixed_window, true, 0, 1h};
 
-Claim claim_on(Counters& counters, int key, Units quota) {
+CounterCheck check_on(Counters& counters, int key, Units quota) {
   return {&counters, counters.digester()(std::to_string(key)), {counters.shape(), quota, quota}};
 }
 
-bool admits(std::vector<Claim> claims, Instant now = noon) {
-  Petition petition{std::move(claims)};
-  return LocalStore().decide(petition, now) == Verdict::admitted;
+bool admits(const std::vector<CounterCheck>& checks, Instant now = noon) {
+  Decision decision = testing::decision_on(checks);
+  return LocalStore().decide(decision, now) == Verdict::admitted;
 }
 
 }  // namespace
@@ -74,9 +75,9 @@ TEST_CASE("threads that race on two limits admit exactly what both allow") {
       threads.emplace_back([&, thread] {
         for (int round = 0; round < 5 * keys; ++round) {
           const int key = round % keys;
-          std::vector claims{claim_on(each, key, 7), claim_on(all, 0, 1'000'000)};
-          if (thread % 2 == 0) std::swap(claims[0], claims[1]);
-          if (admits(claims, noon + round * 1ms)) ++admitted.at(key);
+          std::vector checks{check_on(each, key, 7), check_on(all, 0, 1'000'000)};
+          if (thread % 2 == 0) std::swap(checks[0], checks[1]);
+          if (admits(checks, noon + round * 1ms)) ++admitted.at(key);
         }
       });
     }
@@ -89,26 +90,26 @@ TEST_CASE("threads that race on two limits admit exactly what both allow") {
     });
   }
   CHECK(std::count(admitted.begin(), admitted.end(), 7) == keys);
-  Claim total = claim_on(all, 0, 1'000'000);
+  auto total = limit::DecisionEntry(check_on(all, 0, 1'000'000));
   LocalStore().read(total, noon + 1s);
-  CHECK(total.standing.used == 7 * keys);
+  CHECK(total.result.usage.used == 7 * keys);
 }
 
 TEST_CASE("a full table forgets nobody, and further keys share a bounded few") {
   Counters counters("test", hourly, {});
   counters.set_max_keys(100);
-  for (int key = 0; key < 100; ++key) REQUIRE(admits({claim_on(counters, key, 1)}));
+  for (int key = 0; key < 100; ++key) REQUIRE(admits({check_on(counters, key, 1)}));
 
   int admitted = 0;
-  for (int key = 100; key < 20'000; ++key) admitted += admits({claim_on(counters, key, 1)}) ? 1 : 0;
+  for (int key = 100; key < 20'000; ++key) admitted += admits({check_on(counters, key, 1)}) ? 1 : 0;
   CHECK(admitted > 3900);
   CHECK(admitted <= 4096);
   CHECK(counters.size() == std::size_t{100} + admitted);
   CHECK(counters.tally().total(Event::overflow) == 19'900);
-  for (int key = 0; key < 100; ++key) REQUIRE_FALSE(admits({claim_on(counters, key, 1)}));
+  for (int key = 0; key < 100; ++key) REQUIRE_FALSE(admits({check_on(counters, key, 1)}));
 
   for (int key = -1; key > -50; --key) {
-    Claim listed = claim_on(counters, key, 1);
+    CounterCheck listed = check_on(counters, key, 1);
     listed.privileged = true;
     REQUIRE(admits({listed}));
   }
@@ -121,7 +122,7 @@ TEST_CASE("for an hour after the clock leaps, quotas are kept in case it is set 
   Counters counters("test", hourly, {});
   const auto admitted = [&](int first, int last, Instant now) {
     int count = 0;
-    for (int key = first; key < last; ++key) count += admits({claim_on(counters, key, 1)}, now);
+    for (int key = first; key < last; ++key) count += admits({check_on(counters, key, 1)}, now);
     return count;
   };
   REQUIRE(admitted(0, 1000, noon) == 1000);
@@ -139,16 +140,16 @@ TEST_CASE("for an hour after the clock leaps, quotas are kept in case it is set 
 TEST_CASE("a refused request makes no counter") {
   Counters roomy("roomy", hourly, {});
   Counters closed("closed", hourly, {});
-  CHECK_FALSE(admits({claim_on(roomy, 1, 5), claim_on(closed, 1, 0)}));
+  CHECK_FALSE(admits({check_on(roomy, 1, 5), check_on(closed, 1, 0)}));
   CHECK(roomy.empty());
   CHECK(closed.empty());
 }
 
 TEST_CASE("a reset clears one key's counter and its ban") {
   Counters counters("test", hourly, {});
-  Claim first = claim_on(counters, 1, 1);
+  CounterCheck first = check_on(counters, 1, 1);
   first.ban = 5h;
-  const Claim second = claim_on(counters, 2, 1);
+  const CounterCheck second = check_on(counters, 2, 1);
   REQUIRE(admits({first, second}));
   REQUIRE_FALSE(admits({first}));
   counters.reset(first.key, noon);
@@ -158,7 +159,7 @@ TEST_CASE("a reset clears one key's counter and its ban") {
 
 TEST_CASE("counters that no config uses are kept until they expire") {
   Registry registry;
-  REQUIRE(admits({claim_on(*registry.open("old", hourly), 1, 5)}));
+  REQUIRE(admits({check_on(*registry.open("old", hourly), 1, 5)}));
   const auto in_use = registry.open("new", hourly);
   registry.drop_unused();
   REQUIRE(registry.all().size() == 2);

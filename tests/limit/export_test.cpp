@@ -1,8 +1,10 @@
+#include <list>
 #include <random>
 
 #include "limit/counters.hpp"
 #include "limit/local_store.hpp"
 #include "support/catch.hpp"
+#include "support/decision.hpp"
 
 namespace penstock::limit {
 namespace {
@@ -19,23 +21,29 @@ struct Traffic {
     if (random() % 50 == 0) counters.reset(key, now);
     if (random() % 200 == 0) counters.sweep(now);
     if (!in_flight.empty() && random() % 2 == 0) {
-      std::swap(in_flight[random() % in_flight.size()], in_flight.back());
-      in_flight.back().counters = &counters;
-      LocalStore().settle(in_flight.back(), is_concurrency ? 0 : Units(random() % 3), now);
-      in_flight.pop_back();
+      const auto ended = std::next(in_flight.begin(), std::ptrdiff_t(random() % in_flight.size()));
+      // It may have been charged in the counters that these were copied from.
+      CounterCheck check = ended->check;
+      check.counters = &counters;
+      DecisionEntry moved(check);
+      moved.charge = ended->charge;
+      LocalStore().settle(moved, is_concurrency ? 0 : Units(random() % 3), now);
+      in_flight.erase(ended);
     }
-    Petition petition{{{&counters, key, {counters.shape(), 4, 4}}}};
-    Claim& claim = petition.claims[0];
-    claim.provisional = !is_concurrency;
-    claim.ban = is_concurrency ? 0s : 3s;
-    const Verdict verdict = LocalStore().decide(petition, now);
-    if (claim.charged) in_flight.push_back(claim);
-    return {verdict, claim.standing.used, claim.wait, claim.banned};
+    Decision decision = testing::decision_on({{.counters = &counters,
+                                               .key = key,
+                                               .rule = {counters.shape(), 4, 4},
+                                               .ban = is_concurrency ? 0s : 3s,
+                                               .provisional = !is_concurrency}});
+    const DecisionEntry& entry = decision.entries[0];
+    const Verdict verdict = LocalStore().decide(decision, now);
+    if (entry.result.charged) in_flight.push_back(entry);
+    return {verdict, entry.result.usage.used, entry.result.wait, entry.result.banned};
   }
 
   std::mt19937_64 random;
   Instant now{SteadyTime(100h), WallTime(500'004h)};
-  std::vector<Claim> in_flight;
+  std::list<DecisionEntry> in_flight;
 };
 
 }  // namespace

@@ -28,9 +28,10 @@ std::string logged(int count, int millisecond, const std::string& more = "") {
 Findings simulated(const std::string& yaml, const std::string& log, bool compare = false) {
   const testing::Scratch scratch;
   const auto load = [&] {
-    const config::Loaded loaded = config::load_text(yaml, "routes.yaml", {policy::Server{}});
-    if (!loaded.snapshot) throw std::invalid_argument(loaded.errors.front());
-    return loaded.snapshot;
+    const config::Loaded loaded =
+        config::load_text(yaml, "routes.yaml", {upstream::ServerAddress{}});
+    if (!loaded.policy) throw std::invalid_argument(loaded.errors.front());
+    return loaded.policy;
   };
   return run({load, {scratch.write("log", log)}, compare});
 }
@@ -62,7 +63,7 @@ TEST_CASE("Each algorithm meets the boundary burst in its own way, at any period
 
 TEST_CASE("A boundary needs a rate that can be tried") {
   const std::string rate = GENERATE("", "fast", "0/s", "unlimited", "100001/s", "1/s}}, {path: /a");
-  CHECK_THROWS_AS(try_boundary(rate), BadInput);
+  CHECK_THROWS_AS(try_boundary(rate), logs::BadInput);
 }
 
 TEST_CASE("Requests wait as they would in the gateway") {

@@ -39,9 +39,9 @@ WallTime utc(const char* text) {
 }
 
 Call::Call(Gateway& gateway, Ask ask, std::uint64_t ticket)
-    : admission(gateway.gate),
+    : context(&gateway),
       gateway_(gateway),
-      snapshot_(gateway.snapshot),
+      policy_(gateway.policy),
       ask_(std::move(ask)),
       peer_{IpAddress::parse(ask_.from).value(), ask_.from} {
   head.method = ask_.method;
@@ -49,34 +49,33 @@ Call::Call(Gateway& gateway, Ask ask, std::uint64_t ticket)
   head.has_body = !ask_.body.empty();
   head.content_length = ask_.body.size();
   add_headers(head, ask_.headers);
-  follow(admission.begin(*snapshot_, head, peer_, ticket, gateway.now));
+  context.wants_client = gateway.settings.log.access.has_value();
+  follow(gateway.limiter.on_request_head(context, *policy_, head, peer_, ticket, gateway.now));
 }
 
 Call::~Call() { end(false); }
 
-void Call::follow(policy::Step next) {
+void Call::follow(admission::Step next) {
   step = next;
-  if (step.action == policy::Step::Action::read_body) {
-    step = admission.on_body(ask_.body, gateway_.now);
+  if (step.action == admission::Step::Action::read_body) {
+    step = gateway_.limiter.on_request_body(context, ask_.body, gateway_.now);
   }
-  if (step.action == policy::Step::Action::reply) admission.write_reply(reply);
-  if (is_forwarded()) admission.rewrite(head);
+  if (step.action == admission::Step::Action::reply) write_reply(context, reply);
+  if (is_forwarded()) admission::Limiter::on_forward(context, head);
 }
 
-void Call::resume() { follow(admission.resume(gateway_.now)); }
+void Call::resume() { follow(gateway_.limiter.on_wake(context, gateway_.now)); }
 
 void Call::respond(unsigned status, const std::vector<std::string>& headers) {
   reply.head.status = status;
   add_headers(reply.head, headers);
-  admission.on_response_head(reply.head, gateway_.now);
+  admission::Limiter::on_response_head(context, reply.head, gateway_.now);
 }
 
-void Call::send(std::string_view data) {
-  if (admission.awaits_cost()) admission.on_response_data(data);
-}
+void Call::send(std::string_view data) { admission::Limiter::on_response_data(context, data); }
 
 void Call::end(bool complete) {
-  if (!std::exchange(has_ended_, true)) admission.finish(complete, gateway_.now);
+  if (!std::exchange(has_ended_, true)) gateway_.limiter.on_finish(context, complete, gateway_.now);
 }
 
 std::string Call::header(std::string_view name) const { return joined(reply.head.fields, name); }
@@ -86,10 +85,11 @@ Gateway::Gateway(const std::string& yaml) { reload(yaml); }
 
 void Gateway::reload(const std::string& yaml) {
   const config::Loaded loaded =
-      config::load_text(yaml, "routes.yaml", {policy::Server{"127.0.0.1", 9000}});
-  if (!loaded.snapshot) throw std::invalid_argument(loaded.errors.front());
-  loaded.snapshot->bind(registry);
-  snapshot = loaded.snapshot;
+      config::load_text(yaml, "routes.yaml", {upstream::ServerAddress{"127.0.0.1", 9000}});
+  if (!loaded.policy) throw std::invalid_argument(loaded.errors.front());
+  loaded.policy->bind(registry);
+  policy = loaded.policy;
+  settings = loaded.settings;
 }
 
 std::unique_ptr<Call> Gateway::start(Ask ask) {

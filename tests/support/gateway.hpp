@@ -4,8 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "admission/limiter.hpp"
+#include "admission/replies.hpp"
+#include "config/settings.hpp"
 #include "limit/registry.hpp"
-#include "policy/admission.hpp"
 
 namespace penstock::testing {
 
@@ -29,8 +31,8 @@ class Call {
   Call(Gateway& gateway, Ask ask, std::uint64_t ticket);
   ~Call();
 
-  bool is_waiting() const { return step.action == policy::Step::Action::wait; }
-  bool is_forwarded() const { return step.action == policy::Step::Action::forward; }
+  bool is_waiting() const { return step.action == admission::Step::Action::wait; }
+  bool is_forwarded() const { return step.action == admission::Step::Action::forward; }
   void resume();
   // The upstream's part, for a request that was forwarded.
   void respond(unsigned status, const std::vector<std::string>& headers = {});
@@ -42,25 +44,25 @@ class Call {
   std::string header(std::string_view name) const;
   std::string upstream_header(std::string_view name) const;
   std::string body() const { return std::string(reply.body); }
-  std::string route() const { return admission.route() ? admission.route()->name : "none"; }
+  std::string route() const { return context.match.route ? context.match.route->name : "none"; }
 
   http::RequestHead head;
   http::Reply reply;
-  policy::Admission admission;
-  policy::Step step;
+  admission::RequestContext context;
+  admission::Step step;
 
  private:
-  void follow(policy::Step next);
+  void follow(admission::Step next);
 
   Gateway& gateway_;
-  std::shared_ptr<const policy::Snapshot> snapshot_;
+  std::shared_ptr<const admission::Policy> policy_;
   Ask ask_;
   http::Peer peer_;
   bool has_ended_ = false;
 };
 
 // The real config loader and limiter, with no sockets and a clock that the test moves.
-class Gateway : public policy::Waker {
+class Gateway : public limit::Waker {
  public:
   explicit Gateway(const std::string& yaml);
 
@@ -80,8 +82,9 @@ class Gateway : public policy::Waker {
   // Tickets count from 1.
   std::vector<std::uint64_t> woken;
   limit::Registry registry;
-  std::shared_ptr<policy::Snapshot> snapshot;
-  policy::Gate gate{*this, 1};
+  std::shared_ptr<admission::Policy> policy;
+  config::Settings settings;
+  admission::Limiter limiter{{}, 1};
 
  private:
   std::uint64_t tickets_ = 0;

@@ -13,16 +13,16 @@ using namespace std::chrono_literals;
 struct Ranking {
   void add(std::uint64_t number) {
     const std::uint64_t scattered = (number + 1) * 0x9e3779b97f4a7c15;
-    top.add({.limit = &limit}, {.key = {scattered ^ (scattered >> 32), number}}, now);
+    top.add({.limit = &limit}, {scattered ^ (scattered >> 32), number}, now);
   }
 
   std::map<std::uint64_t, std::uint64_t> counts() {
     std::map<std::uint64_t, std::uint64_t> by_number;
-    for (const Sighting& sighting : top.recent(now)) by_number[sighting.key.low] = sighting.count;
+    for (const RankedKey& ranked : top.recent(now)) by_number[ranked.key.low] = ranked.count;
     return by_number;
   }
 
-  policy::Limit limit;
+  admission::Limit limit;
   SteadyTime now{100h};
   TopKeys top;
 };

@@ -10,8 +10,8 @@ using std::chrono::seconds;
 struct ThreeServers {
   net::Loop loop;
   PoolContext pool_context{loop};
-  std::shared_ptr<Target> target =
-      std::make_shared<Target>(policy::Upstream{"api", std::vector<policy::Server>(3)});
+  std::shared_ptr<Target> target = std::make_shared<Target>(
+      upstream::UpstreamSettings{"api", std::vector<upstream::ServerAddress>(3)});
   std::shared_ptr<Group> group = Group::make(pool_context, target);
 
   // The servers that take the next requests, none of which finishes.

@@ -1,0 +1,12 @@
+# Fails if one of `files` includes a header of the project from outside the `allowed` folders.
+cmake_minimum_required(VERSION 4.4)
+foreach(file IN LISTS files)
+  file(STRINGS ${file} lines REGEX "^ *# *include *\"")
+  foreach(line IN LISTS lines)
+    string(REGEX MATCH "\"(([^/\"]*)[^\"]*)\"" quoted "${line}")
+    if(NOT CMAKE_MATCH_2 IN_LIST allowed)
+      list(JOIN allowed ", " names)
+      message(SEND_ERROR "${file} includes ${quoted}, and may include only from: ${names}.")
+    endif()
+  endforeach()
+endforeach()

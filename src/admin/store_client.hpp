@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "limit/store.hpp"
+#include "net/loop.hpp"
+
+namespace penstock::admin {
+
+// Reads and resets counters, wherever they are kept.
+class StoreClient {
+ public:
+  // `is_sure` is false if the store could not be asked: nothing was reset, and what was read is
+  // this node's last knowledge.
+  using OnAnswer = std::function<void(std::span<const limit::DecisionEntry> entries, bool is_sure)>;
+
+  StoreClient(net::Loop& loop, std::unique_ptr<limit::Store> store);
+  ~StoreClient();
+
+  // May call back before it returns. `on_answer` has to keep the checks' policy alive.
+  void ask(limit::Purpose purpose, std::span<const limit::CounterCheck> checks, OnAnswer on_answer);
+
+ private:
+  class Question;
+
+  net::Loop& loop_;
+  std::unique_ptr<limit::Store> store_;
+  List<Question, StoreClient> questions_;
+};
+
+}  // namespace penstock::admin

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "http/message.hpp"
+#include "http/path.hpp"
+#include "routing/router.hpp"
+
+namespace penstock::routing {
+
+// One way to read a request's path, and what the route that then takes it matches.
+struct PathReading {
+  // Null if no route takes it.
+  const RouteMatch* match = nullptr;
+  std::span<const std::string_view> segments;
+
+  // The segment that `{name}` captures; empty if the route has no such capture.
+  std::string_view capture(std::string_view name) const {
+    const auto position = match == nullptr ? std::nullopt : match->capture(name);
+    return position ? segments[*position] : std::string_view();
+  }
+};
+
+// A request's host and path, normalized for a router. Made to be reused: all that it returns holds
+// until the next read().
+class RequestPath {
+ public:
+  RequestPath& read(const Router& router, const http::RequestHead& head);
+
+  // Empty unless the router tells hosts apart.
+  std::string_view host() const { return host_; }
+  // The path as the client wrote it.
+  const http::PlainPath& own() const { return own_; }
+  bool had_dot_segments() const { return had_dot_segments_; }
+  // Whether some server might take it for a path outside the route, given the segments that are
+  // stripped: servers decode and resolve in more ways than can be tried.
+  bool may_escape_route(std::size_t stripped_segments);
+
+  // Visits the segments of each other way in which some server reads it, with that way's quirks.
+  // Those hold only for the call.
+  void for_each_other_reading(const auto& visit) {
+    const http::Quirks possible = own_.possible_quirks();
+    for (http::Quirks quirks = possible; quirks != 0; quirks = (quirks - 1) & possible) {
+      other_.read(path_, quirks);
+      visit(other_.segments(), quirks);
+    }
+  }
+
+ private:
+  std::string host_;
+  // With its dot segments resolved.
+  std::string_view path_;
+  http::PlainPath own_;
+  http::PlainPath other_;
+  bool had_dot_segments_ = false;
+  Arena arena_;
+};
+
+}  // namespace penstock::routing

@@ -1,0 +1,33 @@
+#include "server/heap.hpp"
+
+#include <malloc.h>
+
+#include <algorithm>
+
+namespace penstock::server {
+namespace {
+
+constexpr Duration trim_interval = std::chrono::milliseconds(500);
+constexpr std::size_t least_worth_trimming = 1 << 20;
+
+}  // namespace
+
+HeapTrimmer::HeapTrimmer(net::Loop& loop, net::MemoryBudget& budget)
+    : budget_(budget), next_check_(loop, [this] { check(); }) {
+  // Unless they are set, these rise by themselves, until each thread keeps up to 64 MiB unused.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 1 << 20);
+  next_check_.set(trim_interval);
+}
+
+void HeapTrimmer::check() {
+  next_check_.set(trim_interval);
+  peak_ = std::max(peak_, budget_.take_peak());
+  const std::size_t held = budget_.total();
+  const bool has_fallen = peak_ > 2 * held + least_worth_trimming;
+  if (!std::exchange(is_due_, false) && !has_fallen) return;
+  malloc_trim(0);
+  peak_ = held;
+}
+
+}  // namespace penstock::server
