@@ -10,7 +10,7 @@
 namespace penstock::net {
 namespace {
 
-Resolver::Answer resolve(const std::string& host, std::uint16_t port) {
+Resolver::Answer resolve_blocking(const std::string& host, std::uint16_t port) {
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
   if (const int error = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &first)) {
@@ -32,20 +32,23 @@ Resolver::Resolver(Loop& loop, std::string host, std::uint16_t port,
     : loop_(loop), host_(std::move(host)), port_(port), state_(new State{std::move(on_answer)}) {}
 
 void Resolver::look_up() {
-  if (std::exchange(state_->busy, true)) return;
-  const auto deliver = [post = loop_.weak_poster(), weak = std::weak_ptr(state_)](Answer answer) {
-    post([weak, answer = std::move(answer)] {
-      if (const std::shared_ptr<State> state = weak.lock()) {
-        state->busy = false;
+  if (std::exchange(state_->in_progress, true)) return;
+  const auto post_answer = [post = loop_.weak_poster(),
+                            weak_state = std::weak_ptr(state_)](Answer answer) {
+    post([weak_state, answer = std::move(answer)] {
+      if (const std::shared_ptr<State> state = weak_state.lock()) {
+        state->in_progress = false;
         state->on_answer(answer);
       }
     });
   };
   try {
-    // Detached, because a lookup cannot be interrupted and must not hold up a stop.
-    std::thread([deliver, host = host_, port = port_] { deliver(resolve(host, port)); }).detach();
+    // Detached, because getaddrinfo cannot be interrupted and must not delay shutdown.
+    std::thread([post_answer, host = host_, port = port_] {
+      post_answer(resolve_blocking(host, port));
+    }).detach();
   } catch (const std::system_error& error) {
-    deliver({.error = error.what()});
+    post_answer({.error = error.what()});
   }
 }
 
