@@ -11,6 +11,7 @@ import pytest
 from harness import H1, H2_TLS, H2C, PROTOCOLS, Client, Wire, peers
 from harness import in_background, in_parallel, wait_until
 from harness.certificates import site
+from harness.sockets import wait_until_read
 
 GET = b"GET / HTTP/1.1\r\nHost: a\r\n\r\n"
 V1 = b"PROXY TCP4 192.0.2.1 192.0.2.2 1000 80\r\n"
@@ -84,8 +85,7 @@ def test_a_proxy_header_may_be_split_anywhere(start, upstream, header):
     for split in range(1, len(header) + 1):
         wire = gateway.wire()
         wire.send(header[:split])
-        # Only makes two reads likely; the result must be the same either way.
-        time.sleep(0.002)
+        wait_until_read(wire)
         assert wire.exchange(header[split:] + GET).status == 200
         assert caller(upstream) == "192.0.2.1"
 

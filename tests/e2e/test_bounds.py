@@ -14,6 +14,7 @@ import pytest
 from harness import BINARY, PATIENCE, SANITIZED, Closed, peers, penstock
 from harness import in_background, wait_until, wait_until_steady
 from harness.admin import Admin
+from harness.sockets import wait_until_read
 
 KIB, MIB = 1 << 10, 1 << 20
 GET = "GET / HTTP/1.1\r\nHost: a\r\n"
@@ -38,8 +39,8 @@ def test_a_head_is_bounded_however_slowly_it_comes(gateway):
     wire = gateway.wire()
     wire.send(GET)
     for _ in range(70):
+        wait_until_read(wire)
         wire.send(f"X-Filler: {'x' * 1000}\r\n")
-        time.sleep(0.001)
     assert wire.read_response().status == 431
 
 

@@ -5,6 +5,7 @@ import time
 
 import pytest
 from harness import H1, H1_TLS, Closed, wait_until
+from harness.sockets import wait_until_read
 
 OK = "HTTP/1.1 200 OK\r\n"
 EMPTY = "Content-Length: 0\r\n\r\n"
@@ -85,8 +86,7 @@ def test_a_reply_may_be_split_anywhere(gateway, upstream, chunks, body):
     for split in range(1, len(reply)):
         near, far = client.start(), upstream.next()
         far.connection.send(reply[:split])
-        # Only makes two reads likely; the result must be the same either way.
-        time.sleep(0.002)
+        wait_until_read(far.connection)
         far.send_raw(reply[split:])
         message = near.read_message()
         assert (message.status, message.body) == (200, body)

@@ -3,10 +3,10 @@
 import random
 import socket
 import struct
-import time
 
 import pytest
 from harness import Closed, in_background, wait_until
+from harness.sockets import wait_until_read
 
 GET = "GET / HTTP/1.1\r\nHost: a\r\n"
 POST = "POST / HTTP/1.1\r\nHost: a\r\n"
@@ -193,8 +193,7 @@ def test_a_request_may_be_split_anywhere(gateway, upstream, chunks, body):
     request, wire = CHUNKED + chunks, gateway.wire()
     for split in range(1, len(request)):
         wire.send(request[:split])
-        # Only makes two reads likely; the result must be the same either way.
-        time.sleep(0.002)
+        wait_until_read(wire)
         assert wire.exchange(request[split:]).status == 200
     assert {(each.body, each.headers["Host"]) for each in upstream.requests} == {(body, "a")}
 
