@@ -2,9 +2,10 @@
 
 import email.utils
 import re
+import threading
 import time
 
-from harness import in_parallel
+from harness import PATIENCE, in_background, in_parallel, wait_until
 
 
 def hourly(count, **more):
@@ -81,15 +82,24 @@ def test_routes_share_a_counter_only_by_name(start):
 
 
 def test_parallel_requests_never_overshoot(start, upstream):
-    def slowly(stream):
-        time.sleep(0.2)
+    held, finished, release = [], [], threading.Event()
+
+    def hold(stream):
+        held.append(stream)
+        release.wait(PATIENCE)
         upstream.record(stream)
 
     def call(index):
-        return [clients[index].get().status for _ in range(5)]
+        try:
+            return [clients[index].get().status for _ in range(5)]
+        finally:
+            finished.append(index)
 
     gateway = start(workers=4, routes=[{"path": "/", "limit": hourly(50)}])
-    upstream.handler = slowly
+    upstream.handler = hold
     clients = [gateway.connect() for _ in range(100)]
-    statuses = sum(in_parallel(100, call), [])
+    calls = in_background(in_parallel, 100, call)
+    wait_until(lambda: len(held) + len(finished) >= 100, "each caller to be held or turned away")
+    release.set()
+    statuses = sum(calls.result(), [])
     assert (statuses.count(200), statuses.count(429), len(upstream.requests)) == (50, 450, 50)
