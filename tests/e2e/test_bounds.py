@@ -139,8 +139,6 @@ def test_at_the_connection_bound_the_longest_idle_makes_room(start):
     clients = [gateway.connect() for _ in range(3)]
     for index in 1, 0, 2:
         assert clients[index].get().status == 200
-        # Idle times are told apart by a 50 ms tick.
-        time.sleep(0.12)
     assert gateway.connect().get().status == 200
     assert clients[1].connection.read_to_close() == b""
     assert clients[0].get().status == clients[2].get().status == 200

@@ -158,7 +158,8 @@ def test_slots_are_kept_by_a_living_node_and_lost_by_a_dead_one(fleet, upstream,
     upstream.handler = upstream.record
     assert other.get().status == 429
     dying.kill()
-    wait_until(lambda: other.get().status == 200 or time.sleep(0.1), "the lease to run out")
+    client = other.connect()
+    wait_until(lambda: client.get().status == 200, "the lease to run out")
     [key] = redis.counters()
     wait_until(lambda: redis("ZSCORE", key, "sum") == b"-1")
     held.reply(200)
