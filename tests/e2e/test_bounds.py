@@ -8,11 +8,10 @@ import pathlib
 import resource
 import signal
 import subprocess
-import time
 
 import pytest
 from harness import BINARY, PATIENCE, SANITIZED, Closed, peers, penstock
-from harness import in_background, wait_until, wait_until_steady
+from harness import in_background, let_time_pass, wait_until, wait_until_steady
 from harness.admin import Admin
 from harness.sockets import wait_until_read
 
@@ -239,7 +238,7 @@ def test_running_out_of_descriptors_neither_spins_nor_crashes(start):
     for _ in range(40):
         gateway.wire().send(GET)
     before = cpu_seconds(gateway)
-    time.sleep(1)
+    let_time_pass(1, "the span over which CPU time and log lines are counted")
     assert cpu_seconds(gateway) - before < 0.3
     assert len(gateway.log.splitlines()) < 20
     gateway.disconnect()

@@ -14,7 +14,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from harness import PROTOCOLS, SOURCE_DIR, penstock
+from harness import PROTOCOLS, SOURCE_DIR, let_time_pass, penstock
 
 SECRET = "a secret of at least thirty-two bytes"
 OTHER_SECRET = "another secret, just as long as that"
@@ -129,7 +129,7 @@ def test_a_token_that_was_good_expires(verifying):
     expiry = time.time() + 2
     token = jwt.encode({"sub": "ann", "exp": expiry}, SECRET)
     assert {status(token) for _ in range(4)} == {200}
-    time.sleep(max(0, expiry - time.time()))
+    let_time_pass(max(0, expiry - time.time()), "the token must be refused from its expiry on")
     assert {status(token) for _ in range(4)} == {401}
 
 

@@ -5,7 +5,7 @@ import re
 import threading
 import time
 
-from harness import PATIENCE, in_background, in_parallel, wait_until
+from harness import PATIENCE, in_background, in_parallel, let_time_pass, wait_until
 
 
 def hourly(count, **more):
@@ -63,7 +63,7 @@ def test_clock_windows_end_on_multiples_of_the_period(start):
 def test_a_caller_who_waits_as_told_is_admitted(start):
     client = start(routes=[{"path": "/", "limit": "2/s"}]).connect()
     refusal = next(reply for reply in (client.get() for _ in range(99)) if reply.status == 429)
-    time.sleep(int(refusal.headers["Retry-After"]))
+    let_time_pass(int(refusal.headers["Retry-After"]), "the caller waits just as long as told")
     assert client.get().status == 200
 
 

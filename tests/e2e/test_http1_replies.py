@@ -1,10 +1,9 @@
 """Replies on the wire, and the pool of connections that they come over."""
 
 import socket
-import time
 
 import pytest
-from harness import H1, H1_TLS, Closed, wait_until
+from harness import H1, H1_TLS, Closed, let_time_pass, wait_until
 from harness.sockets import wait_until_read
 
 OK = "HTTP/1.1 200 OK\r\n"
@@ -244,7 +243,7 @@ def test_an_event_stream_outlives_the_timeouts_until_its_client_leaves(start, up
     for _ in range(22):
         far.send(b"data: 20 byte item\n\n")
         assert near.read_exactly(20) == b"data: 20 byte item\n\n"
-        time.sleep(0.1)
+        let_time_pass(0.1, "events are paced so that the stream outlasts the 2 s timeouts")
     near.connection.close()
     with pytest.raises(Closed):
         wait_until(lambda: far.send(b": still here\n\n"), "the upstream's side to close")
@@ -252,7 +251,6 @@ def test_an_event_stream_outlives_the_timeouts_until_its_client_leaves(start, up
 
 def test_a_client_that_leaves_while_waiting_releases_the_upstream(gateway, upstream):
     near, far = gateway.connect().start(), upstream.next()
-    # A FIN within a second of the request is taken for a half-close.
-    time.sleep(1.3)
+    let_time_pass(1.3, "a FIN within a second of the request is taken for a half-close")
     near.connection.close()
     assert far.connection.read_to_close() == b""

@@ -4,7 +4,7 @@ import random
 import time
 
 import pytest
-from harness import H1, H1_TLS, H2C, PROTOCOLS, in_background, wait_until
+from harness import H1, H1_TLS, H2C, PROTOCOLS, in_background, let_time_pass, wait_until
 from harness.admin import Admin
 
 GET = "GET /queue HTTP/1.1\r\nHost: a\r\n\r\n"
@@ -153,8 +153,7 @@ def test_an_http2_upstream_s_slot_is_kept_for_as_long_as_requests_take(start, ne
     client = gateway.connect()
     slow_upload, uploaded = client.start("PUT", "/", length=1), upstream.next()
     near, far = client.start(), upstream.next()
-    # The upstream's work, and longer than is assumed of a route that has answered nothing.
-    time.sleep(1.5)
+    let_time_pass(1.5, "the upstream works for longer than is assumed of a route with no answers")
     far.reply()
     near.read_message()
 

@@ -1,11 +1,10 @@
 """Quotas across restarts, crashes and bad disks."""
 
 import resource
-import time
 
 import pytest
 
-from harness import penstock
+from harness import let_time_pass, penstock
 
 DAILY = [{"path": "/", "limit": {"rate": "10/day", "align": "first-request", "per": "header:K"}}]
 KEY = {"K": "a-secret-key"}
@@ -26,7 +25,7 @@ def test_a_clean_stop_loses_nothing(start):
 def test_a_crash_loses_only_the_last_moment(start):
     gateway = start(routes=DAILY)
     assert gateway.statuses(7, "/", KEY) == [200] * 7
-    time.sleep(2)
+    let_time_pass(2, "a crash may lose about a second, so older counts must be saved by now")
     gateway.kill()
     assert gateway.start().statuses(4, "/", KEY) == [200, 200, 200, 429]
 

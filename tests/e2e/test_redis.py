@@ -6,7 +6,7 @@ import struct
 import time
 
 import pytest
-from harness import H2C, in_background, wait_until
+from harness import H2C, in_background, let_time_pass, wait_until
 from harness.redis import admitted
 
 HOURLY = "align: first-request, per: 'header:Key', rate"
@@ -185,7 +185,7 @@ def test_an_exhausted_key_is_refused_without_asking_until_it_is_reset(fleet, red
     assert [client.get("/", ALICE).status for _ in range(500)].count(200) == 2
     assert script_calls(redis) - calls < 250
     redis("DEL", *redis.counters())
-    time.sleep(1)
+    let_time_pass(1, "a reset has to be seen within a second, with no request to prompt it")
     assert [client.get("/", ALICE).status for _ in range(3)] == [200, 200, 429]
     gateway.reload(route(f"{HOURLY}: 3/h"))
     assert [client.get("/", ALICE).status for _ in range(2)] == [200, 429]

@@ -2,10 +2,9 @@
 
 import os
 import signal
-import time
 
 import pytest
-from harness import in_background, wait_until
+from harness import in_background, let_time_pass, wait_until
 
 OLD = "routes: [{path: /old}]"
 NEW = "routes: [{path: /new}]"
@@ -87,7 +86,7 @@ def test_without_watching_only_sighup_reloads(new_gateway):
     gateway.save(OLD)
     gateway.start("run", "--no-watch")
     gateway.save(NEW)
-    time.sleep(NOTICE)
+    let_time_pass(NOTICE, "a save that is ignored shows nowhere")
     assert serves(gateway, "/old")
     gateway.process.send_signal(signal.SIGHUP)
     wait_until(lambda: serves(gateway, "/new"))
@@ -98,7 +97,7 @@ def test_a_half_written_file_is_not_applied_though_it_is_valid(start):
     with gateway.file.open("w") as file:
         file.write(gateway.render(routes=None) + "routes:\n  - path: /new\n")
         file.flush()
-        time.sleep(NOTICE)
+        let_time_pass(NOTICE, "the watcher gives no sign of having passed over an open file")
         assert serves(gateway, "/old") and "reloaded" not in gateway.log
         file.write("    limit: 0/s\n")
     wait_until(lambda: gateway.get("/new").status == 429)

@@ -4,10 +4,9 @@ import os
 import resource
 import signal
 import socket
-import time
 
 import pytest
-from harness import Closed, Wire, wait_until
+from harness import Closed, Wire, let_time_pass, wait_until
 from harness.admin import Admin
 from harness.peers import accepts
 from harness.waiting import frozen
@@ -162,8 +161,7 @@ def test_a_stop_waits_for_a_reader_that_pauses(gateway, upstream):
     wait_until(lambda: not accepts(gateway.port), "the listener to close")
     for size, (_, server) in readers.items():
         server.reply(body=bytes(size))
-    # Longer than a closing connection waits for its client once all has been sent.
-    time.sleep(6)
+    let_time_pass(6, "longer than a closing connection waits for its client once all is sent")
     for size, (wire, _) in readers.items():
         assert wire.read_to_close().count(0) == size
         wire.close()

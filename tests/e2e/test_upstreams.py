@@ -3,10 +3,9 @@
 import contextlib
 import os
 import threading
-import time
 
 import pytest
-from harness import H1, H2C, in_background, in_parallel, peers, wait_until
+from harness import H1, H2C, in_background, in_parallel, let_time_pass, peers, wait_until
 
 NODE_SERVER = """
 const port = process.argv[1];
@@ -183,8 +182,7 @@ def test_a_name_is_followed_after_a_spell_without_connections(start, new_upstrea
     client = start(wrapper=wrapper, workers=1, upstream=f"http://api.test:{old.port}").connect()
     assert client.get().status == 200
     old.connections[0].close()
-    # The next lookup falls due with nothing to serve, which shows nowhere.
-    time.sleep(4.5)
+    let_time_pass(4.5, "the next lookup falls due with nothing to serve, which shows nowhere")
     assert client.get().status == 200
     file.write_text("127.0.0.2 api.test\n")
     wait_until(lambda: client.get().status == 200 and new.requests, "the new address")

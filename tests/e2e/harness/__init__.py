@@ -6,4 +6,5 @@ from .h1 import Wire
 from .protocols import H1, H1_TLS, H2C, H2_TLS, PROTOCOLS
 from .stream import Closed, Fields, Head, Message, Stream
 from .upstream import Upstream
-from .waiting import PATIENCE, in_background, in_parallel, repeating, wait_until, wait_until_steady
+from .waiting import PATIENCE, in_background, in_parallel, let_time_pass, repeating
+from .waiting import wait_until, wait_until_steady

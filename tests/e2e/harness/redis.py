@@ -2,13 +2,12 @@
 
 import contextlib
 import os
-import time
 
 import redis
 
 from . import peers
 from .certificates import authority, site
-from .waiting import PATIENCE, frozen, in_background, in_parallel, wait_until
+from .waiting import PATIENCE, frozen, in_background, in_parallel, let_time_pass, wait_until
 
 
 class Redis:
@@ -114,7 +113,7 @@ def steady_load(gateways, target):
         client = gateway.connect()
         while not stopped:
             statuses.append(client.get(target).status)
-            time.sleep(0.002)
+            let_time_pass(0.002, "the load is paced, to leave the servers some CPU")
 
     senders = [in_background(send, gateway) for gateway in gateways * 2]
     try:

@@ -33,6 +33,12 @@ def wait_until_steady(reading):
     return readings[-1]
 
 
+def let_time_pass(seconds, reason):
+    """Only for where time is itself the stimulus or the bound. Otherwise, use wait_until."""
+    assert reason, "say why no condition will do"
+    time.sleep(seconds)
+
+
 @contextlib.contextmanager
 def frozen(process):
     """Stops a process for the block, so that it finds all that was sent to it at once."""
