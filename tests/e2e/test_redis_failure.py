@@ -1,14 +1,15 @@
 """A Redis that hangs, dies, refuses or changes places."""
 
-import signal
+import contextlib
 import struct
 import time
 
 import pytest
-from harness import H2C, in_background, penstock, wait_until
+from harness import H2C, in_background, let_time_pass, penstock, wait_until
 from harness.admin import Admin
 from harness.certificates import authority, site
 from harness.redis import Cluster, admitted, steady_load
+from harness.sockets import unread_bytes, wait_until_read
 
 ROUTES = """
     routes:
@@ -184,13 +185,15 @@ def test_a_full_redis_is_an_outage(fleet, redis):
 
 def test_a_gateway_that_is_late_itself_does_not_blame_redis(fleet, redis):
     [gateway] = fleet(ROUTES, size=1, timeout="1s")
-    with redis.frozen():
-        call = in_background(gateway.get)
-        time.sleep(0.1)
-        gateway.process.send_signal(signal.SIGSTOP)
-    time.sleep(1.2)
-    gateway.process.send_signal(signal.SIGCONT)
-    assert call.result().status == 200
+    client = gateway.connect()
+    with contextlib.ExitStack() as lateness:
+        with redis.frozen():
+            call = client.start()
+            wait_until_read(client.connection)
+            wait_until(lambda: unread_bytes(redis.port), "the gateway to ask Redis")
+            lateness.enter_context(gateway.frozen())
+        let_time_pass(1.2, "the store's timeout runs out while the gateway stands still")
+    assert call.read_message().status == 200
     assert gateway.get().status == 200 and DOWN not in gateway.log
 
 
