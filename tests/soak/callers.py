@@ -12,7 +12,7 @@ import threading
 import time
 from typing import Any
 
-from harness import H1, PROTOCOLS, Client, Closed
+from harness import H1, PROTOCOLS, Client, Closed, let_time_pass
 from origin import ACTS, content
 from site_config import LIMITS
 
@@ -127,7 +127,7 @@ class Caller:
                 reply = stream.read_message()
                 self._judge(errand, reply)
                 self.tally[f"orderly {reply.status}"] += 1
-            time.sleep(self._random.uniform(0, 0.2))
+            let_time_pass(self._random.uniform(0, 0.2), "the connection idles between batches")
 
     def meet_a_bad_upstream(self, connection: Any) -> None:
         errand = self._errand(self._random.choice(["open", "tokens"]), self._random.choice(ACTS))
@@ -141,17 +141,17 @@ class Caller:
         else:
             stream.send(errand.body)
             stream.end()
-        time.sleep(self._random.choice([0, 0.002, 0.1]))
+        let_time_pass(self._random.choice([0, 0.002, 0.1]), "the caller leaves at varying stages")
         self._random.choice([stream.abort, connection.reset, connection.close])()
 
     def dawdle(self, connection: Any) -> None:
         errand = self._errand("open", upload=300_000)
         stream = errand.start(connection)
         for start in range(0, len(errand.body), 60_000):
-            time.sleep(0.1)
+            let_time_pass(0.1, "a slow sender")
             stream.send(errand.body[start : start + 60_000])
         stream.end()
-        time.sleep(0.5)
+        let_time_pass(0.5, "a slow reader")
         self._judge(errand, stream.read_message())
 
     def go_silent(self, connection: Any) -> None:

@@ -20,7 +20,7 @@ from caps import container
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from harness import BINARY, PATIENCE, SANITIZED, Closed, in_background, in_parallel, peers
-from harness import repeating, wait_until
+from harness import let_time_pass, repeating, wait_until
 
 MIB = 1 << 20
 measures_memory = pytest.mark.skipif(SANITIZED, reason="a sanitizer's bookkeeping hides the figure")
@@ -136,8 +136,7 @@ def test_fifty_kills_during_saves_leave_the_state_file_whole(demo: Any, tmp_path
     for kill in range(50):
         assert pour(gateway, [f"marker-{kill}"]) == 1
         with new_keys_arriving(gateway, kill):
-            # A crash may lose the last second.
-            time.sleep(1)
+            let_time_pass(1, "a crash may lose the last second")
             await_write()
             gateway.kill()
         check_copy_of(state, tmp_path / "copy")
@@ -193,8 +192,7 @@ def test_a_leap_of_the_clock_that_is_undone_loses_no_quota(demo: Any, tmp_path: 
     assert pour(gateway, range(1000)) == 1000
     await_clock(100)
     assert pour(gateway, range(1000, 5000)) == 4000
-    # Longer than the sweeper takes to visit every counter.
-    time.sleep(6)
+    let_time_pass(6, "longer than the sweeper takes to visit every counter")
     await_clock(0)
     assert pour(gateway, range(1000)) == 0
 
@@ -274,13 +272,13 @@ def test_one_node_admits_no_more_than_its_limit_as_outages_end(demo: Any, redis:
             key = int(elapsed * 6) - random.randrange(4)
             if client.get("/", {"K": key}).status == 200:
                 admitted.append(key)
-            time.sleep(random.uniform(0, 0.15))
+            let_time_pass(random.uniform(0, 0.15), "calls fall at random points of an outage")
         return admitted
 
     callers = in_background(in_parallel, 4, call)
     while not callers.done():
         for maxmemory in 1, 0:
-            time.sleep(0.5)
+            let_time_pass(0.5, "the length of each outage, and of the gap after it")
             redis("CONFIG", "SET", "maxmemory", maxmemory)
     admitted = collections.Counter(key for keys in callers.result() for key in keys)
     assert max(admitted.values()) == 3

@@ -8,7 +8,7 @@ import time
 from typing import Any, Callable
 
 from callers import Node
-from harness import Client, Wire
+from harness import Client, Wire, let_time_pass
 
 
 class Operator:
@@ -70,7 +70,7 @@ class Saboteur:
             self.tally[f"Redis: {fault.__name__}"] += 1
 
     def _linger(self) -> None:
-        time.sleep(self._random.uniform(0.3, 4))
+        let_time_pass(self._random.uniform(0.3, 4), "the length of the fault")
 
     def freeze(self) -> None:
         with self._redis.frozen():
