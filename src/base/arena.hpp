@@ -22,11 +22,11 @@ class Arena {
     return std::exchange(next_, next_ + size);
   }
 
-  // Stores the parts, which are text or whole numbers, end to end.
+  // Stores the concatenation of the parts, which are strings or integers.
   template <class... Parts>
   std::string_view join(const Parts&... parts) {
-    const std::size_t most = (most_size(parts) + ...);
-    char* const start = allocate(most);
+    const std::size_t max_size = (max_size_of(parts) + ...);
+    char* const start = allocate(max_size);
     char* end = start;
     ((end = write(end, parts)), ...);
     room_ += next_ - end;
@@ -47,10 +47,10 @@ class Arena {
 
  private:
   static constexpr std::size_t block_size = 2048;
-  static constexpr std::size_t most_digits = 20;
+  static constexpr std::size_t max_digits = 20;
 
-  static std::size_t most_size(std::string_view text) { return text.size(); }
-  static std::size_t most_size(std::integral auto /*number*/) { return most_digits; }
+  static std::size_t max_size_of(std::string_view text) { return text.size(); }
+  static std::size_t max_size_of(std::integral auto /*number*/) { return max_digits; }
   static char* write(char* at, std::string_view text) { return copy_text(at, text); }
   static char* write(char* at, std::integral auto number) {
     // Most numbers in a reply are seconds or small counts, and the general routine is slow to
@@ -60,7 +60,7 @@ class Arena {
       *at = static_cast<char>('0' + number % 10);
       return at + 1;
     }
-    return std::to_chars(at, at + most_digits, number).ptr;
+    return std::to_chars(at, at + max_digits, number).ptr;
   }
 
   void grow(std::size_t size);

@@ -21,7 +21,7 @@ CountedBlock BufferPool::take(std::size_t size) {
   return block;
 }
 
-void BufferPool::give_back(CountedBlock block) {
+void BufferPool::recycle(CountedBlock block) {
   const std::size_t size = block.get_deleter().size;
   const std::size_t index = size_class(size);
   if (index < spare_.size() && spare_[index].size() * size < spare_bytes_per_size) {
@@ -34,7 +34,8 @@ void BufferPool::free_spares() {
 }
 
 void Buffer::make_room(std::size_t count) {
-  // Sliding pays only when it frees as much as it moves; otherwise appends would go quadratic.
+  // Moving the bytes to the front pays only if it frees as much as it moves. Otherwise appends
+  // would take quadratic time.
   if (size() + count > capacity() || size() > begin_) {
     return move_to_block_for(std::max(size() + count, 2 * size()));
   }

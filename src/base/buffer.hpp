@@ -17,7 +17,7 @@ class BufferPool {
 
   // `size` is a power of two, and at least `smallest_block`.
   CountedBlock take(std::size_t size);
-  void give_back(CountedBlock block);
+  void recycle(CountedBlock block);
   void free_spares();
 
  private:
@@ -25,8 +25,8 @@ class BufferPool {
   std::array<std::vector<CountedBlock>, 8> spare_;
 };
 
-// A queue of bytes in one piece. It holds memory only while it holds bytes, which is what keeps
-// an idle connection small. Bounding its size is up to its owner.
+// A contiguous queue of bytes. It has memory only while it has bytes, which keeps an idle
+// connection small. Its owner must limit its size.
 class Buffer {
  public:
   explicit Buffer(BufferPool& pool) : pool_(pool) {}
@@ -53,7 +53,7 @@ class Buffer {
     if (total > capacity()) move_to_block_for(total);
   }
 
-  // Takes back the last `count` of them, unfilled.
+  // Removes the last `count` bytes, which the caller did not fill.
   void retract(std::size_t count) { end_ -= static_cast<std::uint32_t>(count); }
 
   void append(std::string_view bytes) {
@@ -67,7 +67,7 @@ class Buffer {
   }
 
   void clear() {
-    if (block_) pool_.give_back(std::exchange(block_, {}));
+    if (block_) pool_.recycle(std::exchange(block_, {}));
     begin_ = end_ = 0;
   }
 

@@ -7,7 +7,7 @@
 
 namespace penstock {
 
-// What stands for a key wherever the key itself must not be kept.
+// A hash that replaces a key wherever the key itself must not be stored.
 struct Digest {
   std::uint64_t high = 0;
   std::uint64_t low = 0;
@@ -38,8 +38,8 @@ class Digester {
   Secret secret_{};
 };
 
-// The same in every process, and no two texts can be found that share it (BLAKE2b). Anyone can
-// test a guess against it, so one of a key must not leave the process.
+// An unkeyed, collision-resistant hash (BLAKE2b), the same in every process. Anyone can test a
+// guess against it, so the fingerprint of a key must not leave the process.
 Digest fingerprint_of(std::string_view text);
 
 // As 64 lower-case hexadecimal digits.

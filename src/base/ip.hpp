@@ -9,8 +9,8 @@
 
 namespace penstock {
 
-// An IPv4 or IPv6 address. IPv4 is held in its IPv6-mapped form, so the two spellings of one
-// peer (a dual-stack listener reports the mapped one) are the same value.
+// An IPv4 or IPv6 address. IPv4 is stored in its IPv6-mapped form, so a peer compares equal whether
+// or not it came through a dual-stack listener, which reports the mapped form.
 class IpAddress {
  public:
   using Bytes = std::array<std::uint8_t, 16>;
@@ -30,7 +30,8 @@ class IpAddress {
   // Keeps the leading `bits`, counted in the address's own family.
   IpAddress masked(unsigned bits) const;
 
-  // The same for all the addresses that one caller is likely to have: an IPv6 one's /64.
+  // Identifies a caller: its IPv4 address, or the /64 of its IPv6 address, since one caller usually
+  // has all of that.
   std::uint64_t caller_id() const;
 
   friend auto operator<=>(const IpAddress&, const IpAddress&) = default;

@@ -4,8 +4,8 @@
 
 namespace penstock {
 
-// Lists that neither own nor allocate. A class joins one by deriving from `Link`, with a tag of
-// its choosing if it is to be in several, and leaves by unlink() or by being destroyed.
+// Intrusive lists, which neither own nor allocate. An element derives from `Link`, with one tag per
+// list if it can be in several. unlink() or its destructor removes it.
 template <class Tag = void>
 struct LinkTag;
 

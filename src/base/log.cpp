@@ -16,7 +16,7 @@ namespace {
 
 // Past this many unwritten lines, the oldest are dropped.
 constexpr std::size_t queue_length = 1024;
-constexpr std::chrono::seconds patience_at_exit(2);
+constexpr std::chrono::seconds exit_timeout(2);
 
 constexpr const char* text_pattern = "%Y-%m-%dT%H:%M:%S.%eZ %l %v";
 constexpr const char* json_pattern =
@@ -46,8 +46,8 @@ struct Output {
 };
 
 Output& output() {
-  static Output only;
-  return only;
+  static Output instance;
+  return instance;
 }
 
 std::atomic<Level> lowest_level = Level::info;
@@ -78,7 +78,7 @@ bool finish() {
   std::packaged_task<void()> drain([] { output().writer.reset(); });
   const std::future<void> drained = drain.get_future();
   std::thread waiter(std::move(drain));
-  const bool is_done = drained.wait_for(patience_at_exit) == std::future_status::ready;
+  const bool is_done = drained.wait_for(exit_timeout) == std::future_status::ready;
   is_done ? waiter.join() : waiter.detach();
   return is_done;
 }

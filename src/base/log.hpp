@@ -14,8 +14,8 @@ enum class Format { text, json };
 void configure(Level level, Format format);
 bool enabled(Level level);
 void write(Level level, std::string_view message);
-// Writes what is left, as the process ends. If nobody takes it within two seconds, this returns
-// false, and the process must leave by _Exit(), which waits for nothing.
+// Flushes the log at exit. Returns false if standard error stays blocked for two seconds; the
+// process must then call _Exit(), which waits for nothing.
 [[nodiscard]] bool finish();
 
 template <class... Arguments>

@@ -5,12 +5,12 @@
 namespace penstock {
 
 template <auto free>
-struct Freer {
+struct FunctionDeleter {
   void operator()(auto* object) const { free(object); }
 };
 
 // An object of a C library, with the function that frees it.
 template <class Object, auto free>
-using Owned = std::unique_ptr<Object, Freer<free>>;
+using Owned = std::unique_ptr<Object, FunctionDeleter<free>>;
 
 }  // namespace penstock

@@ -15,13 +15,14 @@ namespace penstock {
 
 inline constexpr std::size_t npos = std::string_view::npos;
 
-constexpr char to_lower(char letter) {
-  return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + ('a' - 'A')) : letter;
+constexpr char to_lower(char character) {
+  return character >= 'A' && character <= 'Z' ? static_cast<char>(character + ('a' - 'A'))
+                                              : character;
 }
 
 inline std::string to_lower(std::string_view text) {
   std::string lowered(text);
-  for (char& letter : lowered) letter = to_lower(letter);
+  for (char& character : lowered) character = to_lower(character);
   return lowered;
 }
 
@@ -42,14 +43,14 @@ constexpr std::string_view trim(std::string_view text) {
   return text;
 }
 
-// Returns what stands before the first `separator`, and leaves in `text` what follows it.
+// Returns the text before the first `separator`, and leaves the text after it in `text`.
 constexpr std::string_view take_until(std::string_view& text, char separator) {
   const std::string_view taken = text.substr(0, text.find(separator));
   text.remove_prefix(std::min(text.size(), taken.size() + 1));
   return taken;
 }
 
-// The parts end to end, with the separator between them.
+// Joins the parts with the separator.
 template <std::ranges::range Parts>
 std::string join(Parts&& parts, std::string_view separator) {
   return std::forward<Parts>(parts) | std::views::join_with(separator) |
@@ -63,8 +64,8 @@ inline char* copy_text(char* to, std::string_view text) {
 
 constexpr std::uint64_t each_byte(std::uint8_t byte) { return 0x0101010101010101U * byte; }
 
-// Visits every eight bytes and their position; the last eight may overlap those before them.
-// False, with no visit, for text that is shorter.
+// Calls `visit` with each 64-bit word and its offset. The last word may overlap the one before it.
+// Returns false, without a call, if the text is shorter than eight bytes.
 inline bool for_each_word(std::string_view text, const auto& visit) {
   if (text.size() < 8) return false;
   const auto visit_at = [&](std::size_t at) {

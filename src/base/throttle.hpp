@@ -8,15 +8,15 @@
 
 namespace penstock::log {
 
-// Keeps a fault that repeats from flooding the log: it lets one line a second through, and that
-// line says how many were left out. Safe to share between threads.
+// Keeps a repeating error from flooding the log. It writes one line a second, which says how many
+// were suppressed. Safe to share between threads.
 class Throttle {
  public:
   void warn(SteadyTime now, std::string_view message);
 
  private:
   std::atomic<SteadyTime> quiet_until_{SteadyTime::min()};
-  std::atomic<std::uint64_t> left_out_{0};
+  std::atomic<std::uint64_t> suppressed_{0};
 };
 
 }  // namespace penstock::log

@@ -5,11 +5,11 @@
 
 namespace penstock {
 
-// The one spelling of all that a server might take for the same name: trimmed of any white space,
-// with its letter case and compatibility forms folded. Only its first 1,024 bytes count.
+// Normalizes a name, so that all forms that a server might treat as equal are equal: trims white
+// space, and folds case and compatibility forms. Only the first 1,024 bytes count.
 void fold_name(std::string_view text, std::string& folded);
 
-// Valid UTF-8 that cannot steer a terminal: any other byte is spelled \xNN.
+// Valid UTF-8 that is safe to print on a terminal. Any other byte is escaped as \xNN.
 std::string printable(std::string_view text);
 
 // With U+FFFD for each byte that is not part of a character.

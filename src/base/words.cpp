@@ -24,11 +24,11 @@ std::string percent(std::uint64_t part, std::uint64_t whole) {
 
 std::string rough_text(Duration duration) {
   using namespace std::chrono;
-  using Unit = std::pair<Duration, const char*>;
-  constexpr std::array scales{Unit{days(1), "d"}, Unit{hours(1), "h"}, Unit{minutes(1), "min"},
-                              Unit{seconds(1), "s"}, Unit{milliseconds(1), "ms"}};
+  using Scale = std::pair<Duration, const char*>;
+  constexpr std::array scales{Scale{days(1), "d"}, Scale{hours(1), "h"}, Scale{minutes(1), "min"},
+                              Scale{seconds(1), "s"}, Scale{milliseconds(1), "ms"}};
   const auto& [length, name] = *std::find_if(
-      scales.begin(), scales.end() - 1, [&](const Unit& unit) { return duration >= unit.first; });
+      scales.begin(), scales.end() - 1, [&](const Scale& unit) { return duration >= unit.first; });
   const double count = static_cast<double>(duration.count()) / static_cast<double>(length.count());
   return count < 100 ? std::format("{:.3g} {}", count, name)
                      : std::format("{:.0f} {}", count, name);

@@ -15,7 +15,7 @@ std::string grouped(std::uint64_t number);
 // "1 line", "1,200 lines"
 std::string counted(std::uint64_t number, std::string_view noun);
 
-// "12.5%". Only none is 0%, and only all is 100%.
+// "12.5%". It never rounds to 0% or to 100%.
 std::string percent(std::uint64_t part, std::uint64_t whole);
 
 // To three digits: "250 ms", "1.5 s", "2.4 h".

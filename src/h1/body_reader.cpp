@@ -7,9 +7,10 @@
 namespace penstock::h1 {
 namespace {
 
-constexpr http::Fault bad_chunk{400, "the chunked body is not valid"};
-constexpr http::Fault framing_too_large{400, "a chunk's size line or the trailers are too large"};
-constexpr std::size_t longest_chunk_extension = 4096;
+constexpr http::ParseError bad_chunk{400, "the chunked body is not valid"};
+constexpr http::ParseError framing_too_large{400,
+                                             "a chunk's size line or the trailers are too large"};
+constexpr std::size_t max_chunk_extension = 4096;
 
 }  // namespace
 
@@ -30,7 +31,7 @@ class BodyReader::Chunks {
   class Parser final : public BeastParser<false> {
    public:
     explicit Parser(http::Head& trailers) : trailers_(trailers) {
-      Error error;
+      ErrorCode error;
       feed("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n", error);
     }
 
@@ -38,27 +39,27 @@ class BodyReader::Chunks {
       // Beast asserts if it is given the start of an empty body twice.
       if (!in_chunk_ && bytes.starts_with('0') && bytes.size() < 5) return {};
       piece_ = {};
-      Error error;
+      ErrorCode error;
       const bool was_in_chunk = in_chunk_;
       piece_.used = feed(bytes, error);
       const bool needs_more = error == boost::beast::http::error::need_more;
-      if (error && !needs_more) piece_.fault = bad_chunk;
+      if (error && !needs_more) piece_.error = bad_chunk;
       // Beast bounds neither size lines nor trailers.
       if (!was_in_chunk && (needs_more ? bytes.size() : piece_.used) > http::max_head_size) {
-        piece_.fault = framing_too_large;
+        piece_.error = framing_too_large;
       }
       return piece_;
     }
 
    private:
-    void on_chunk_header_impl(std::uint64_t size, Text extensions, Error&) override {
+    void on_chunk_header_impl(std::uint64_t size, Text extensions, ErrorCode&) override {
       in_chunk_ = size > 0;
-      if (extensions.size() > longest_chunk_extension) piece_.fault = framing_too_large;
+      if (extensions.size() > max_chunk_extension) piece_.error = framing_too_large;
       // A line break inside quotes is where two parsers would disagree on the chunk's start.
-      if (!http::is_field_value(extensions)) piece_.fault = bad_chunk;
+      if (!http::is_field_value(extensions)) piece_.error = bad_chunk;
     }
 
-    std::size_t on_chunk_body_impl(std::uint64_t remaining, Text data, Error&) override {
+    std::size_t on_chunk_body_impl(std::uint64_t remaining, Text data, ErrorCode&) override {
       piece_.data = data;
       in_chunk_ = data.size() < remaining;
       return data.size();
@@ -68,7 +69,7 @@ class BodyReader::Chunks {
       const http::Field field{name, value, http::identify(name)};
       if (!http::may_be_trailer(field)) return;
       if (trailers_.fields.size() == http::max_field_count) {
-        piece_.fault = framing_too_large;
+        piece_.error = framing_too_large;
       } else {
         trailers_.fields.add({trailers_.arena.copy(name), trailers_.arena.copy(value), field.id});
       }

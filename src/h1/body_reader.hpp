@@ -14,7 +14,7 @@ class BodyReader {
   struct Piece {
     std::size_t used = 0;
     std::string_view data;
-    std::optional<http::Fault> fault;
+    std::optional<http::ParseError> error;
   };
 
   BodyReader();

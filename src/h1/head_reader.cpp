@@ -9,12 +9,12 @@
 namespace penstock::h1 {
 namespace {
 
-using http::Fault;
 using http::FieldId;
+using http::ParseError;
 
-constexpr Fault bad_length{400, "Content-Length is not valid"};
+constexpr ParseError bad_length{400, "Content-Length is not valid"};
 
-Fault describe(const boost::beast::error_code& error) {
+ParseError describe(const boost::beast::error_code& error) {
   using Code = boost::beast::http::error;
   if (error == Code::bad_version) return {400, "the first line is not HTTP/1.0 or HTTP/1.1"};
   if (error == Code::bad_field) return {400, "a field's name is not valid"};
@@ -26,23 +26,21 @@ Fault describe(const boost::beast::error_code& error) {
   return {400, "the head is not valid HTTP"};
 }
 
-// Sorts a head's fields into those that go on and those that concern this connection alone.
+// Separates the end-to-end fields of a head from the hop-by-hop ones.
 template <bool is_request>
 class HeadParser : public BeastParser<is_request> {
  public:
-  HeadParser(http::Head& head, Envelope& envelope) : head_(head), envelope_(envelope) {
-    envelope_ = {};
-  }
+  HeadParser(http::Head& head, ConnectionInfo& info) : head_(head), info_(info) { info_ = {}; }
 
   // `text` lies in the head's arena. Unless inlined, Beast stores its position after every byte.
-  [[gnu::flatten]] std::optional<Fault> parse(std::string_view text) {
+  [[gnu::flatten]] std::optional<ParseError> parse(std::string_view text) {
     text_ = text;
     boost::beast::error_code error;
     this->feed(text, error);
     if (error) return describe(error);
     if (field_count_ > http::max_field_count) return http::head_too_large;
     if (const auto length = this->content_length()) head_.content_length = *length;
-    envelope_.keep_alive = this->keep_alive();
+    info_.keep_alive = this->keep_alive();
     if (!this->upgrade()) head_.upgrade = {};
     drop_fields_named_by_connection();
     return check_transfer_encoding();
@@ -51,7 +49,7 @@ class HeadParser : public BeastParser<is_request> {
   bool accepts_trailers() const { return accepts_trailers_; }
 
  protected:
-  Envelope& envelope() { return envelope_; }
+  ConnectionInfo& info() { return info_; }
 
  private:
   void on_field(std::string_view name, std::string_view value) override {
@@ -83,7 +81,7 @@ class HeadParser : public BeastParser<is_request> {
       std::string_view parameter = trim(take_until(value, ','));
       if (!equals_ignoring_case(take_until(parameter, '='), "timeout")) continue;
       if (const auto seconds = parse_number<std::uint16_t>(parameter)) {
-        envelope_.idle_timeout = std::chrono::seconds(*seconds);
+        info_.idle_timeout = std::chrono::seconds(*seconds);
       }
     }
   }
@@ -107,17 +105,17 @@ class HeadParser : public BeastParser<is_request> {
   }
 
   // Beast takes some of these for messages with no body, and the body for the next message.
-  std::optional<Fault> check_transfer_encoding() {
+  std::optional<ParseError> check_transfer_encoding() {
     if (!has_transfer_encoding_) return std::nullopt;
-    if (head_.content_length) return Fault{400, "the body's length is given twice"};
-    if (envelope_.is_http10) return Fault{400, "HTTP/1.0 has no Transfer-Encoding"};
-    if (!only_chunked_) return Fault{400, "the only Transfer-Encoding supported is chunked"};
-    envelope_.framing = Framing::chunked;
+    if (head_.content_length) return ParseError{400, "the body's length is given twice"};
+    if (info_.is_http10) return ParseError{400, "HTTP/1.0 has no Transfer-Encoding"};
+    if (!only_chunked_) return ParseError{400, "the only Transfer-Encoding supported is chunked"};
+    info_.framing = Framing::chunked;
     return std::nullopt;
   }
 
   http::Head& head_;
-  Envelope& envelope_;
+  ConnectionInfo& info_;
   std::string_view text_;
   std::size_t field_count_ = 0;
   std::optional<std::unordered_set<std::string>> named_by_connection_;
@@ -128,15 +126,15 @@ class HeadParser : public BeastParser<is_request> {
 
 class RequestParser final : public HeadParser<true> {
  public:
-  RequestParser(http::RequestHead& head, Envelope& envelope)
-      : HeadParser(head, envelope), head_(head) {}
+  RequestParser(http::RequestHead& head, ConnectionInfo& info)
+      : HeadParser(head, info), head_(head) {}
 
  private:
   void on_request_impl(boost::beast::http::verb, Text method, Text target, int version,
-                       Error&) override {
+                       ErrorCode&) override {
     head_.method = method;
     head_.target = target;
-    envelope().is_http10 = version == 10;
+    info().is_http10 = version == 10;
     head_.version = version == 10 ? "1.0" : "1.1";
   }
 
@@ -145,21 +143,21 @@ class RequestParser final : public HeadParser<true> {
 
 class ResponseParser final : public HeadParser<false> {
  public:
-  ResponseParser(http::ResponseHead& head, Envelope& envelope)
-      : HeadParser(head, envelope), head_(head) {}
+  ResponseParser(http::ResponseHead& head, ConnectionInfo& info)
+      : HeadParser(head, info), head_(head) {}
 
  private:
-  void on_response_impl(int status, Text reason, int version, Error&) override {
+  void on_response_impl(int status, Text reason, int version, ErrorCode&) override {
     head_.status = status;
     head_.reason = reason;
-    envelope().is_http10 = version == 10;
+    info().is_http10 = version == 10;
   }
 
   http::ResponseHead& head_;
 };
 
-// `GET http://host/path` is taken as `GET /path` with that Host. It chooses a route like any
-// other request, and never the address that is dialled.
+// `GET http://host/path` is treated as `GET /path` with that Host. It chooses a route like any
+// other request, and never the address to connect to.
 void reduce_absolute_target(http::RequestHead& head) {
   if (head.target.starts_with('/')) return;
   const bool is_absolute = starts_with_ignoring_case(head.target, "http://") ||
@@ -188,46 +186,46 @@ HeadFinder::Result HeadFinder::find(std::string_view bytes) {
   const std::size_t start = std::exchange(scanned_, 0);
   for (std::size_t at = allowed.find('\n', start); at != npos; at = allowed.find('\n', at + 1)) {
     if (at == 0 || allowed[at - 1] != '\r')
-      return {.fault = {{400, "a line does not end in CRLF"}}};
+      return {.error = {{400, "a line does not end in CRLF"}}};
     if (at >= 2 && allowed[at - 2] == '\n') return {.size = at + 1};
   }
   // Not worth waiting for: a TLS handshake on a plain port, say.
-  if (!http::is_token(allowed.substr(0, 1))) return {.fault = {{400, "this is not HTTP"}}};
+  if (!http::is_token(allowed.substr(0, 1))) return {.error = {{400, "this is not HTTP"}}};
   if (allowed.size() < http::max_head_size) {
     scanned_ = static_cast<std::uint32_t>(allowed.size());
     return {};
   }
-  if (!allowed.contains('\n')) return {.fault = {{414, "the first line is over 64 KiB"}}};
-  return {.fault = http::head_too_large};
+  if (!allowed.contains('\n')) return {.error = {{414, "the first line is over 64 KiB"}}};
+  return {.error = http::head_too_large};
 }
 
-std::optional<Fault> parse_request(std::string_view text, http::RequestHead& head,
-                                   Envelope& envelope) {
-  RequestParser parser(head, envelope);
-  if (auto fault = parser.parse(head.arena.copy(text))) return fault;
-  head.has_body = envelope.framing == Framing::chunked || head.content_length.value_or(0) > 0;
+std::optional<ParseError> parse_request(std::string_view text, http::RequestHead& head,
+                                        ConnectionInfo& info) {
+  RequestParser parser(head, info);
+  if (auto error = parser.parse(head.arena.copy(text))) return error;
+  head.has_body = info.framing == Framing::chunked || head.content_length.value_or(0) > 0;
   head.accepts_trailers = parser.accepts_trailers();
   // Any other protocol, h2c above all, would carry requests past the limits.
   const bool to_websocket =
       !head.has_body && head.method == "GET" && http::list_contains(head.upgrade, "websocket");
   head.upgrade = to_websocket ? "websocket" : "";
-  if (envelope.is_http10) head.fields.remove(FieldId::expect);
+  if (info.is_http10) head.fields.remove(FieldId::expect);
   reduce_absolute_target(head);
   return http::check_request(head);
 }
 
-std::optional<Fault> parse_response(std::string_view text, bool answers_head_request,
-                                    http::ResponseHead& head, Envelope& envelope) {
-  ResponseParser parser(head, envelope);
+std::optional<ParseError> parse_response(std::string_view text, bool answers_head_request,
+                                         http::ResponseHead& head, ConnectionInfo& info) {
+  ResponseParser parser(head, info);
   parser.skip(answers_head_request);
-  if (auto fault = parser.parse(copy_response_head(text, head.arena))) return fault;
-  if (head.status < 100) return Fault{400, "the status is not valid"};
+  if (auto error = parser.parse(copy_response_head(text, head.arena))) return error;
+  if (head.status < 100) return ParseError{400, "the status is not valid"};
   head.has_body = !parser.is_done();
   head.drop_forbidden_length();
   if (!head.has_body) {
-    envelope.framing = Framing::length;
+    info.framing = Framing::length;
   } else if (parser.need_eof()) {
-    envelope.framing = Framing::until_close;
+    info.framing = Framing::until_close;
   }
   return std::nullopt;
 }

@@ -11,11 +11,11 @@
 // that a gateway needs and Beast leaves to its caller.
 namespace penstock::h1 {
 
-// How the end of a body is told.
+// How the end of a body is marked.
 enum class Framing : std::uint8_t { length, chunked, until_close };
 
-// What a head says about its connection, which the version-neutral head has no place for.
-struct Envelope {
+// What an HTTP/1 head says about its connection and framing. http::Head has no place for it.
+struct ConnectionInfo {
   Framing framing = Framing::length;
   bool is_http10 = false;
   bool keep_alive = false;
@@ -29,7 +29,7 @@ class HeadFinder {
   struct Result {
     // 0 while the head is incomplete.
     std::size_t size = 0;
-    std::optional<http::Fault> fault;
+    std::optional<http::ParseError> error;
   };
 
   // `bytes` starts where the head does, and grows from call to call.
@@ -41,9 +41,9 @@ class HeadFinder {
 };
 
 // Each takes a whole head, and copies it into the arena of `head`.
-std::optional<http::Fault> parse_request(std::string_view text, http::RequestHead& head,
-                                         Envelope& envelope);
-std::optional<http::Fault> parse_response(std::string_view text, bool answers_head_request,
-                                          http::ResponseHead& head, Envelope& envelope);
+std::optional<http::ParseError> parse_request(std::string_view text, http::RequestHead& head,
+                                              ConnectionInfo& info);
+std::optional<http::ParseError> parse_response(std::string_view text, bool answers_head_request,
+                                               http::ResponseHead& head, ConnectionInfo& info);
 
 }  // namespace penstock::h1

@@ -8,8 +8,8 @@ using Kind = http::Failure::Kind;
 
 namespace {
 
-// Up to this much of an unwanted body is read and dropped, to keep the connection.
-constexpr std::uint64_t most_skipped = 256 * 1024;
+// Up to this much of an unwanted body is read and discarded, to keep the connection open.
+constexpr std::uint64_t max_discarded = 256 * 1024;
 
 // TCP does not tell a client that has only stopped sending from one that has left. The first
 // kind does it as soon as its request is out; so an end that comes later than this is a hang-up.
@@ -25,15 +25,15 @@ ServerSession::ServerSession(net::ClientSession* predecessor, http::RequestHandl
 
 std::size_t ServerSession::receive(std::string_view bytes) {
   std::size_t used = 0;
-  while (used < bytes.size() && !is_leaving()) {
+  while (used < bytes.size() && !is_closing()) {
     const std::string_view rest = bytes.substr(used);
     // Some clients send an empty line after a body.
-    if (reading_ != Reading::body && rest.starts_with("\r\n")) {
+    if (reading_ != ReadState::body && rest.starts_with("\r\n")) {
       used += 2;
       continue;
     }
-    const bool may_start_request = reading_ == Reading::head && !connection().congested();
-    if (reading_ != Reading::body && !may_start_request) {
+    const bool may_start_request = reading_ == ReadState::head && !connection().congested();
+    if (reading_ != ReadState::body && !may_start_request) {
       has_pipelined_ = true;
       connection().pause();
       break;
@@ -52,73 +52,73 @@ std::size_t ServerSession::receive(std::string_view bytes) {
 std::size_t ServerSession::read_head(std::string_view bytes) {
   if (bytes == "\r") return 0;
   const bool had_begun = finder_.has_begun();
-  auto [size, fault] = finder_.find(bytes);
-  if (size == 0 && !fault) {
+  auto [size, error] = finder_.find(bytes);
+  if (size == 0 && !error) {
     if (!had_begun) expect_head();
     return 0;
   }
   scratch_.clear();
-  Envelope envelope;
-  if (!fault) fault = parse_request(bytes.substr(0, size), scratch_, envelope);
+  ConnectionInfo info;
+  if (!error) error = parse_request(bytes.substr(0, size), scratch_, info);
   is_head_request_ = bytes.starts_with("HEAD ");
-  has_pipelined_ = envelope.framing == Framing::length &&
-                   bytes.size() > size + scratch_.content_length.value_or(0);
-  if (fault) {
-    refuse(*fault);
+  has_pipelined_ =
+      info.framing == Framing::length && bytes.size() > size + scratch_.content_length.value_or(0);
+  if (error) {
+    refuse(*error);
     return bytes.size();
   }
   may_yield_ = scratch_.may_be_costly(size);
-  begin_request(envelope);
+  begin_request(info);
   return size;
 }
 
-void ServerSession::begin_request(const Envelope& envelope) {
+void ServerSession::begin_request(const ConnectionInfo& info) {
   become_busy();
-  is_http10_ = envelope.is_http10;
-  keep_alive_ = envelope.keep_alive;
+  is_http10_ = info.is_http10;
+  keep_alive_ = info.keep_alive;
   awaits_continue_ = scratch_.fields.has(http::FieldId::expect);
-  body_.start(envelope.framing, scratch_.content_length.value_or(0));
-  reading_ = Reading::body;
-  writing_ = Writing::head;
+  body_.start(info.framing, scratch_.content_length.value_or(0));
+  reading_ = ReadState::body;
+  writing_ = WriteState::head;
   handler_.on_request(*this, scratch_);
-  if (reading_ == Reading::body && body_.is_done()) end_request();
+  if (reading_ == ReadState::body && body_.is_done()) end_request();
 }
 
-void ServerSession::refuse(const http::Fault& fault) {
+void ServerSession::refuse(const http::ParseError& error) {
   become_busy();
-  reading_ = Reading::abandoned;
-  writing_ = Writing::head;
-  handler_.on_bad_request(*this, fault.status, fault.detail);
+  reading_ = ReadState::abandoned;
+  writing_ = WriteState::head;
+  handler_.on_bad_request(*this, error.status, error.detail);
 }
 
 std::size_t ServerSession::read_body(std::string_view bytes) {
   awaits_continue_ = false;
   const BodyReader::Piece piece = body_.read(bytes);
-  if (piece.fault) {
-    abandon_request(Kind::malformed, piece.fault->detail);
+  if (piece.error) {
+    abandon_request(Kind::malformed, piece.error->detail);
     return bytes.size();
   }
   if (listener_ != nullptr && !piece.data.empty()) listener_->on_data(piece.data);
-  if (reading_ == Reading::body && body_.is_done()) end_request();
+  if (reading_ == ReadState::body && body_.is_done()) end_request();
   return piece.used;
 }
 
 void ServerSession::end_request() {
   request_ended_ = loop().now().steady;
-  if (writing_ == Writing::nothing) return await_next_request();
-  reading_ = Reading::nothing;
+  if (writing_ == WriteState::nothing) return await_next_request();
+  reading_ = ReadState::nothing;
   // Back-pressure on the body must not keep a hang-up from being seen.
   connection().resume();
   if (listener_ != nullptr) listener_->on_end(body_.trailers());
 }
 
 void ServerSession::await_next_request() {
-  reading_ = Reading::head;
+  reading_ = ReadState::head;
   become_idle(client_connections().timeouts().idle);
 }
 
 void ServerSession::abandon_request(Kind kind, std::string_view reason) {
-  reading_ = Reading::abandoned;
+  reading_ = ReadState::abandoned;
   if (listener_ == nullptr) return close_after_output(CloseMode::linger);
   std::exchange(listener_, nullptr)->on_failure({kind, std::string(reason)});
 }
@@ -126,7 +126,7 @@ void ServerSession::abandon_request(Kind kind, std::string_view reason) {
 void ServerSession::on_client_finished_sending() {
   if (is_tunnel_) return end_request();
   const bool half_closed =
-      reading_ == Reading::nothing && loop().now().steady - request_ended_ < half_close_window;
+      reading_ == ReadState::nothing && loop().now().steady - request_ended_ < half_close_window;
   half_closed ? on_input_end_ahead() : abandon_request(Kind::broken, "the client hung up");
 }
 
@@ -148,9 +148,9 @@ void ServerSession::on_drained() {
 }
 
 void ServerSession::list_memory_use(std::vector<net::MemoryUse>& uses) {
-  net::MemoryUse& own = uses.emplace_back(holding());
+  net::MemoryUse& own = uses.emplace_back(memory_use());
   own.buffered += body_.memory();
-  const bool is_in_use = reading_ != Reading::head || connection().has_unsent_output();
+  const bool is_in_use = reading_ != ReadState::head || connection().has_unsent_output();
   if (caller_ != 0 && is_in_use) own.caller = caller_;
 }
 
@@ -163,16 +163,16 @@ void ServerSession::send_head(const http::ResponseHead& head) {
     if (!is_http10_) write_response_head(connection(), head, Framing::length, {});
     return;
   }
-  writing_ = Writing::body;
+  writing_ = WriteState::body;
   reply_framing_ = Framing::length;
   if (head.has_body && !is_head_request_ && !head.content_length) {
     reply_framing_ = is_http10_ ? Framing::until_close : Framing::chunked;
   }
   const bool has_stalled = head.status == 408;
-  const bool input_is_lost =
-      reading_ == Reading::abandoned ||
-      (reading_ == Reading::body && (has_stalled || !can_skip_rest_of_body()));
-  if (input_is_lost || reply_framing_ == Framing::until_close ||
+  const bool is_input_unusable =
+      reading_ == ReadState::abandoned ||
+      (reading_ == ReadState::body && (has_stalled || !can_skip_rest_of_body()));
+  if (is_input_unusable || reply_framing_ == Framing::until_close ||
       client_connections().is_draining()) {
     keep_alive_ = false;
   }
@@ -183,17 +183,17 @@ void ServerSession::send_head(const http::ResponseHead& head) {
 // A client that awaits 100 Continue may or may not send its body after a final reply.
 bool ServerSession::can_skip_rest_of_body() const {
   const auto remaining = body_.remaining();
-  return remaining == 0 || (remaining && *remaining <= most_skipped && !awaits_continue_);
+  return remaining == 0 || (remaining && *remaining <= max_discarded && !awaits_continue_);
 }
 
 void ServerSession::open_tunnel(const http::ResponseHead& head) {
   is_tunnel_ = true;
   keep_alive_ = false;
   reply_framing_ = Framing::until_close;
-  writing_ = Writing::body;
+  writing_ = WriteState::body;
   write_response_head(connection(), head, reply_framing_, {});
   body_.start(Framing::until_close, 0);
-  reading_ = Reading::body;
+  reading_ = ReadState::body;
   connection().resume();
   if (client_finished_sending()) connection().report_input_end_again();
 }
@@ -203,7 +203,7 @@ void ServerSession::send_data(std::string_view data) {
 }
 
 void ServerSession::send_end(const http::Fields& trailers) {
-  writing_ = Writing::done;
+  writing_ = WriteState::done;
   write_end(connection(), reply_framing_, trailers);
   // The exchange may go on, for the sake of the client's direction.
   if (reply_framing_ == Framing::until_close) connection().end_output();
@@ -211,16 +211,17 @@ void ServerSession::send_end(const http::Fields& trailers) {
 
 void ServerSession::release() {
   listener_ = nullptr;
-  const Writing reached = std::exchange(writing_, Writing::nothing);
-  if (is_leaving()) return;
-  if (reached == Writing::body && reply_framing_ == Framing::until_close) {
+  const WriteState reached = std::exchange(writing_, WriteState::nothing);
+  if (is_closing()) return;
+  if (reached == WriteState::body && reply_framing_ == Framing::until_close) {
     return close_after_output(CloseMode::reset);
   }
-  const bool has_unread_body = reading_ == Reading::body && !body_.is_done();
-  if (reached != Writing::done || !keep_alive_ || client_finished_sending() ||
-      reading_ == Reading::abandoned) {
+  const bool has_unread_body = reading_ == ReadState::body && !body_.is_done();
+  if (reached != WriteState::done || !keep_alive_ || client_finished_sending() ||
+      reading_ == ReadState::abandoned) {
     const bool may_send_more = has_unread_body || has_pipelined_ ||
-                               reading_ == Reading::abandoned || client_connections().is_draining();
+                               reading_ == ReadState::abandoned ||
+                               client_connections().is_draining();
     return close_after_output(may_send_more ? CloseMode::linger : CloseMode::close);
   }
   connection().resume();

@@ -17,7 +17,7 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
                 http::RequestHead& scratch);
 
  private:
-  enum class Reading : std::uint8_t {
+  enum class ReadState : std::uint8_t {
     head,
     body,
     // The request is in; anything further waits for its reply to finish.
@@ -25,13 +25,13 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
     // The request could not be read, so where the next one starts is unknown.
     abandoned,
   };
-  enum class Writing : std::uint8_t { nothing, head, body, done };
+  enum class WriteState : std::uint8_t { nothing, head, body, done };
 
   std::size_t receive(std::string_view bytes) override;
   void on_client_finished_sending() override;
   void on_input_end_ahead() override;
-  http::ReadAhead wants_read_ahead(std::size_t held) const override {
-    return listener_ != nullptr ? listener_->wants_read_ahead(held) : http::ReadAhead::no;
+  http::ReadAhead wants_read_ahead(std::size_t buffered) const override {
+    return listener_ != nullptr ? listener_->wants_read_ahead(buffered) : http::ReadAhead::no;
   }
   void on_timeout() override;
   void on_lost(std::string_view reason) override;
@@ -52,8 +52,8 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
   bool is_half_closed() const override { return connection().has_input_ended(); }
 
   std::size_t read_head(std::string_view bytes);
-  void begin_request(const Envelope& envelope);
-  void refuse(const http::Fault& fault);
+  void begin_request(const ConnectionInfo& info);
+  void refuse(const http::ParseError& error);
   std::size_t read_body(std::string_view bytes);
   void end_request();
   void await_next_request();
@@ -66,11 +66,11 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
   http::StreamListener* listener_ = nullptr;
   BodyReader body_;
   SteadyTime request_ended_;
-  // Of the latest request; 0 if that is the peer itself.
+  // The caller of the latest request; 0 if that is the peer itself.
   std::uint64_t caller_ = 0;
   HeadFinder finder_;
-  Reading reading_ = Reading::head;
-  Writing writing_ = Writing::nothing;
+  ReadState reading_ = ReadState::head;
+  WriteState writing_ = WriteState::nothing;
   Framing reply_framing_ = Framing::length;
   bool is_http10_ : 1 = false;
   bool is_head_request_ : 1 = false;

@@ -20,8 +20,8 @@ UpstreamSession::UpstreamSession(net::Loop& loop, std::unique_ptr<net::Connectio
 
 http::UpstreamStream& UpstreamSession::open(http::ResponseListener& listener) {
   listener_ = &listener;
-  reading_ = Reading::head;
-  request_ended_ = heard_reply_ = keep_alive_ = false;
+  reading_ = ReadState::head;
+  request_ended_ = reply_started_ = keep_alive_ = false;
   sent_before_request_ = connection_->bytes_sent();
   idle_deadline_.clear();
   return *this;
@@ -30,7 +30,7 @@ http::UpstreamStream& UpstreamSession::open(http::ResponseListener& listener) {
 void UpstreamSession::dismiss() {
   owner_ = nullptr;
   Link<http::UpstreamSession>::unlink();
-  if (reading_ == Reading::idle) close();
+  if (reading_ == ReadState::idle) close();
 }
 
 // While it carries a request, its memory is that request's.
@@ -72,7 +72,7 @@ void UpstreamSession::on_drained() {
 
 void UpstreamSession::release() {
   listener_ = nullptr;
-  if (reading_ != Reading::done || !request_ended_) return close();
+  if (reading_ != ReadState::done || !request_ended_) return close();
   if (connection_->has_unsent_output()) {
     // The end of an upload, or of a tunnel, outlasts the reply.
     Link<http::UpstreamSession>::unlink();
@@ -80,7 +80,7 @@ void UpstreamSession::release() {
     return connection_->close_when_sent();
   }
   if (!keep_alive_ || owner_ == nullptr) return close();
-  reading_ = Reading::idle;
+  reading_ = ReadState::idle;
   idle_deadline_.set(idle_timeout_);
   connection_->resume();
   owner_->on_room(*this);
@@ -90,32 +90,32 @@ void UpstreamSession::release() {
 
 std::size_t UpstreamSession::on_input(std::string_view bytes) {
   std::size_t used = 0;
-  while (used < bytes.size() && (reading_ == Reading::head || reading_ == Reading::body)) {
-    heard_reply_ = true;
+  while (used < bytes.size() && (reading_ == ReadState::head || reading_ == ReadState::body)) {
+    reply_started_ = true;
     const std::string_view rest = bytes.substr(used);
-    const std::size_t step = reading_ == Reading::head ? read_head(rest) : read_body(rest);
+    const std::size_t step = reading_ == ReadState::head ? read_head(rest) : read_body(rest);
     if (step == 0) return used;
     used += step;
   }
   if (used < bytes.size()) {
     // Surplus bytes would be taken for the reply to somebody else's request.
     keep_alive_ = false;
-    if (reading_ == Reading::idle) close();
+    if (reading_ == ReadState::idle) close();
   }
   return bytes.size();
 }
 
 std::size_t UpstreamSession::read_head(std::string_view bytes) {
-  auto [size, fault] = finder_.find(bytes);
-  if (size == 0 && !fault) return 0;
+  auto [size, error] = finder_.find(bytes);
+  if (size == 0 && !error) return 0;
   scratch_.clear();
-  Envelope envelope;
-  if (!fault) fault = parse_response(bytes.substr(0, size), is_head_request_, scratch_, envelope);
-  if (fault) {
-    fail(Kind::malformed, fault->detail);
+  ConnectionInfo info;
+  if (!error) error = parse_response(bytes.substr(0, size), is_head_request_, scratch_, info);
+  if (error) {
+    fail(Kind::malformed, error->detail);
   } else if (scratch_.status != 101) {
     scratch_.upgrade = {};
-    scratch_.is_interim() ? listener_->on_head(scratch_) : begin_response(envelope);
+    scratch_.is_interim() ? listener_->on_head(scratch_) : begin_response(info);
   } else if (asked_to_upgrade_ && equals_ignoring_case(scratch_.upgrade, "websocket")) {
     request_framing_ = Framing::until_close;
     request_ended_ = false;
@@ -124,47 +124,47 @@ std::size_t UpstreamSession::read_head(std::string_view bytes) {
   } else {
     fail(Kind::malformed, "it switched to a protocol that was not asked for");
   }
-  return fault ? bytes.size() : size;
+  return error ? bytes.size() : size;
 }
 
-void UpstreamSession::begin_response(const Envelope& envelope) {
-  keep_alive_ = envelope.keep_alive;
-  // Leaving first avoids the race in which the server closes as a request goes out.
-  if (envelope.idle_timeout) {
-    idle_timeout_ = std::min(default_idle_timeout, *envelope.idle_timeout * 3 / 4);
+void UpstreamSession::begin_response(const ConnectionInfo& info) {
+  keep_alive_ = info.keep_alive;
+  // Closing first avoids the race in which the server closes as a request goes out.
+  if (info.idle_timeout) {
+    idle_timeout_ = std::min(default_idle_timeout, *info.idle_timeout * 3 / 4);
   }
-  body_.start(envelope.framing, scratch_.has_body ? scratch_.content_length.value_or(0) : 0);
-  reading_ = Reading::body;
+  body_.start(info.framing, scratch_.has_body ? scratch_.content_length.value_or(0) : 0);
+  reading_ = ReadState::body;
   listener_->on_head(scratch_);
-  if (reading_ == Reading::body && body_.is_done()) end_response();
+  if (reading_ == ReadState::body && body_.is_done()) end_response();
 }
 
 std::size_t UpstreamSession::read_body(std::string_view bytes) {
   const BodyReader::Piece piece = body_.read(bytes);
-  if (piece.fault) {
-    fail(Kind::malformed, piece.fault->detail);
+  if (piece.error) {
+    fail(Kind::malformed, piece.error->detail);
     return bytes.size();
   }
   if (!piece.data.empty()) listener_->on_data(piece.data);
-  if (reading_ == Reading::body && body_.is_done()) end_response();
+  if (reading_ == ReadState::body && body_.is_done()) end_response();
   return piece.used;
 }
 
 void UpstreamSession::end_response() {
-  reading_ = Reading::done;
+  reading_ = ReadState::done;
   listener_->on_end(body_.trailers());
 }
 
 void UpstreamSession::on_input_end() {
   keep_alive_ = false;
-  const bool ends_body = reading_ == Reading::body && body_.framing() == Framing::until_close;
+  const bool ends_body = reading_ == ReadState::body && body_.framing() == Framing::until_close;
   const bool is_tunnel = request_framing_ == Framing::until_close;
   if (ends_body && (connection_->ended_cleanly() || is_tunnel)) return end_response();
   on_closed("it closed the connection");
 }
 
 void UpstreamSession::on_closed(std::string_view reason) {
-  if (heard_reply_) return fail(Kind::broken, reason);
+  if (reply_started_) return fail(Kind::broken, reason);
   fail(has_sent_any() ? Kind::unanswered : Kind::unprocessed, reason);
 }
 
@@ -175,7 +175,7 @@ void UpstreamSession::fail(Kind kind, std::string_view reason) {
 }
 
 void UpstreamSession::close() {
-  reading_ = Reading::closed;
+  reading_ = ReadState::closed;
   Link<http::UpstreamSession>::unlink();
   idle_deadline_.clear();
   connection_->close();

@@ -19,12 +19,12 @@ class UpstreamSession final : public net::LoopOwned,
   UpstreamSession(net::Loop& loop, std::unique_ptr<net::Connection> connection, Owner& owner,
                   http::ResponseHead& scratch);
 
-  bool has_room() const override { return reading_ == Reading::idle; }
+  bool has_room() const override { return reading_ == ReadState::idle; }
   http::UpstreamStream& open(http::ResponseListener& listener) override;
   void dismiss() override;
 
  private:
-  enum class Reading : std::uint8_t { idle, head, body, done, closed };
+  enum class ReadState : std::uint8_t { idle, head, body, done, closed };
 
   void send_head(const http::RequestHead& head) override;
   http::Cancellation cancel() override;
@@ -47,7 +47,7 @@ class UpstreamSession final : public net::LoopOwned,
   void on_closed(std::string_view reason) override;
 
   std::size_t read_head(std::string_view bytes);
-  void begin_response(const Envelope& envelope);
+  void begin_response(const ConnectionInfo& info);
   std::size_t read_body(std::string_view bytes);
   void end_response();
   bool has_sent_any() const { return connection_->bytes_sent() != sent_before_request_; }
@@ -63,12 +63,12 @@ class UpstreamSession final : public net::LoopOwned,
   HeadFinder finder_;
   BodyReader body_;
   std::uint64_t sent_before_request_ = 0;
-  Reading reading_ = Reading::idle;
+  ReadState reading_ = ReadState::idle;
   Framing request_framing_ = Framing::length;
   bool is_head_request_ = false;
   bool asked_to_upgrade_ = false;
   bool request_ended_ = false;
-  bool heard_reply_ = false;
+  bool reply_started_ = false;
   bool keep_alive_ = false;
 };
 

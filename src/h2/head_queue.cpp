@@ -11,9 +11,9 @@ namespace penstock::h2 {
 namespace {
 
 // Every peer has to take frames of this size.
-constexpr std::size_t largest_payload = 16 * 1024;
+constexpr std::size_t max_payload = 16 * 1024;
 // A literal's first byte and its two lengths, for text of up to 2 MB.
-constexpr std::size_t most_literal_overhead = 9;
+constexpr std::size_t max_literal_overhead = 9;
 // Enough for the status and the length.
 constexpr std::size_t room_for_own_fields = 48;
 
@@ -22,7 +22,7 @@ constexpr std::string_view status_name = "\x08";
 constexpr std::string_view length_name = "\x0f\x0d";
 constexpr std::string_view type_name = "\x0f\x10";
 constexpr std::string_view date_name = "\x0f\x12";
-constexpr char spelled_name = 0;
+constexpr char literal_name = 0;
 // The payload of a RST_STREAM frame.
 constexpr std::string_view internal_error("\0\0\0\x02", 4);
 
@@ -43,7 +43,7 @@ char* put_value(char* at, std::string_view value) {
 char* put_name(char* at, const http::Field& field) {
   if (field.id == http::FieldId::content_type) return copy_text(at, type_name);
   if (field.id == http::FieldId::date) return copy_text(at, date_name);
-  *at = spelled_name;
+  *at = literal_name;
   return copy_in_lower_case(put_size(at + 1, field.name.size()), field.name);
 }
 
@@ -56,30 +56,32 @@ char* put_block(char* at, std::optional<unsigned> status, const http::Head& head
   return put_value(copy_text(at, length_name), Digits(*head.content_length).view());
 }
 
-void put_frame(net::Connection& output, std::uint8_t type, std::uint8_t flags, std::int32_t stream,
-               std::string_view first, std::string_view second) {
+void put_frame(net::Connection& output, std::uint8_t type, std::uint8_t flags,
+               std::int32_t stream_id, std::string_view first, std::string_view second) {
   const std::size_t size = first.size() + second.size();
   char* const at = output.extend(frame_header_size + size);
   auto* const header = reinterpret_cast<unsigned char*>(at);
   boost::endian::store_big_u24(header, static_cast<std::uint32_t>(size));
   header[3] = type;
   header[4] = flags;
-  boost::endian::store_big_s32(header + 5, stream);
+  boost::endian::store_big_s32(header + 5, stream_id);
   copy_text(copy_text(at + frame_header_size, first), second);
 }
 
 }  // namespace
 
-void HeadQueue::push(std::int32_t stream, std::optional<unsigned> status, const http::Head& head) {
-  std::size_t most = room_for_own_fields;
+void HeadQueue::push(std::int32_t stream_id, std::optional<unsigned> status,
+                     const http::Head& head) {
+  std::size_t max_size = room_for_own_fields;
   for (const http::Field& field : head.fields) {
-    most += field.name.size() + field.value.size() + most_literal_overhead;
+    max_size += field.name.size() + field.value.size() + max_literal_overhead;
   }
-  char* const start = blocks_.extend(sizeof(Label) + most);
-  char* const block = start + sizeof(Label);
-  const Label label{stream, static_cast<std::uint32_t>(put_block(block, status, head) - block)};
-  std::memcpy(start, &label, sizeof(label));
-  blocks_.retract(most - label.size);
+  char* const start = blocks_.extend(sizeof(BlockPrefix) + max_size);
+  char* const block = start + sizeof(BlockPrefix);
+  const BlockPrefix prefix{stream_id,
+                           static_cast<std::uint32_t>(put_block(block, status, head) - block)};
+  std::memcpy(start, &prefix, sizeof(prefix));
+  blocks_.retract(max_size - prefix.size);
 }
 
 bool is_headers_frame(std::string_view frame) { return frame[3] == NGHTTP2_HEADERS; }
@@ -89,9 +91,9 @@ std::int32_t stream_of(std::string_view frame) {
 }
 
 // nghttp2 sends frames in the order they came, so the blocks ahead are of frames that it dropped.
-bool HeadQueue::skip_to(std::int32_t stream) {
-  for (std::size_t at = 0; at < blocks_.size(); at += sizeof(Label) + label_at(at).size) {
-    if (label_at(at).stream != stream) continue;
+bool HeadQueue::skip_to(std::int32_t stream_id) {
+  for (std::size_t at = 0; at < blocks_.size(); at += sizeof(BlockPrefix) + prefix_at(at).size) {
+    if (prefix_at(at).stream_id != stream_id) continue;
     blocks_.consume(at);
     return true;
   }
@@ -99,39 +101,40 @@ bool HeadQueue::skip_to(std::int32_t stream) {
 }
 
 bool HeadQueue::fill(std::string_view frame, net::Connection& output) {
-  const std::int32_t stream = stream_of(frame);
+  const std::int32_t stream_id = stream_of(frame);
   // Empty, unless nghttp2 has a change of its table's size to announce.
-  std::string_view opening = frame.substr(frame_header_size);
-  if (!opening.empty() || !unsent_opening_.empty()) opening = unsent_opening_.append(opening);
-  if (!skip_to(stream)) {
-    put_frame(output, NGHTTP2_RST_STREAM, NGHTTP2_FLAG_NONE, stream, internal_error, {});
+  std::string_view table_update = frame.substr(frame_header_size);
+  if (!table_update.empty() || !unsent_table_update_.empty())
+    table_update = unsent_table_update_.append(table_update);
+  if (!skip_to(stream_id)) {
+    put_frame(output, NGHTTP2_RST_STREAM, NGHTTP2_FLAG_NONE, stream_id, internal_error, {});
     return false;
   }
-  const std::uint32_t size = label_at(0).size;
-  std::string_view rest = blocks_.view().substr(sizeof(Label), size);
+  const std::uint32_t size = prefix_at(0).size;
+  std::string_view rest = blocks_.view().substr(sizeof(BlockPrefix), size);
   std::uint8_t type = NGHTTP2_HEADERS;
   std::uint8_t flags = frame[4] & NGHTTP2_FLAG_END_STREAM;
-  while (opening.size() + rest.size() > largest_payload) {
-    const std::string_view piece = rest.substr(0, largest_payload - opening.size());
+  while (table_update.size() + rest.size() > max_payload) {
+    const std::string_view piece = rest.substr(0, max_payload - table_update.size());
     rest.remove_prefix(piece.size());
-    put_frame(output, std::exchange(type, NGHTTP2_CONTINUATION), std::exchange(flags, 0), stream,
-              std::exchange(opening, {}), piece);
+    put_frame(output, std::exchange(type, NGHTTP2_CONTINUATION), std::exchange(flags, 0), stream_id,
+              std::exchange(table_update, {}), piece);
   }
-  put_frame(output, type, flags | NGHTTP2_FLAG_END_HEADERS, stream, opening, rest);
-  blocks_.consume(sizeof(Label) + size);
-  unsent_opening_.clear();
+  put_frame(output, type, flags | NGHTTP2_FLAG_END_HEADERS, stream_id, table_update, rest);
+  blocks_.consume(sizeof(BlockPrefix) + size);
+  unsent_table_update_.clear();
   return true;
 }
 
-void HeadQueue::drop(std::int32_t stream) {
-  if (blocks_.empty() || label_at(0).stream != stream) return;
-  blocks_.consume(sizeof(Label) + label_at(0).size);
+void HeadQueue::drop(std::int32_t stream_id) {
+  if (blocks_.empty() || prefix_at(0).stream_id != stream_id) return;
+  blocks_.consume(sizeof(BlockPrefix) + prefix_at(0).size);
 }
 
-HeadQueue::Label HeadQueue::label_at(std::size_t offset) const {
-  Label label{};
-  std::memcpy(&label, blocks_.view().data() + offset, sizeof(label));
-  return label;
+HeadQueue::BlockPrefix HeadQueue::prefix_at(std::size_t offset) const {
+  BlockPrefix prefix{};
+  std::memcpy(&prefix, blocks_.view().data() + offset, sizeof(prefix));
+  return prefix;
 }
 
 }  // namespace penstock::h2

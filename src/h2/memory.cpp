@@ -13,12 +13,12 @@ namespace {
 
 // Blocks come from malloc, in multiples of this size.
 constexpr std::size_t granule = 64;
-constexpr std::size_t most_granules = 16;
+constexpr std::size_t max_granules = 16;
 #ifdef __SANITIZE_ADDRESS__
 // A block that is kept would hide a use after it was freed.
-constexpr std::size_t most_spares = 0;
+constexpr std::size_t max_spares = 0;
 #else
-constexpr std::size_t most_spares = 256;
+constexpr std::size_t max_spares = 256;
 #endif
 
 void* note_allocated(void* block) {
@@ -39,15 +39,15 @@ struct Spares {
   }
 
   std::size_t count = 0;
-  std::array<void*, most_spares + 1> blocks;
+  std::array<void*, max_spares + 1> blocks;
 };
 
 // By size in granules.
-thread_local std::array<Spares, most_granules + 1> spares;
+thread_local std::array<Spares, max_granules + 1> spares;
 
 void* allocate(std::size_t size, void* /*unused*/) {
   const std::size_t granules = (size + granule - 1) / granule;
-  if (granules > most_granules) return note_allocated(std::malloc(size));
+  if (granules > max_granules) return note_allocated(std::malloc(size));
   Spares& kept = spares[granules];
   return kept.count > 0 ? kept.blocks[--kept.count]
                         : note_allocated(std::malloc(granules * granule));
@@ -56,7 +56,7 @@ void* allocate(std::size_t size, void* /*unused*/) {
 void release(void* block, void* /*unused*/) {
   if (block == nullptr) return;
   const std::size_t granules = malloc_usable_size(block) / granule;
-  if (granules > most_granules || spares[granules].count == most_spares) {
+  if (granules > max_granules || spares[granules].count == max_spares) {
     return std::free(note_freed(block));
   }
   Spares& kept = spares[granules];

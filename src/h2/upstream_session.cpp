@@ -8,26 +8,26 @@ namespace penstock::h2 {
 
 using Kind = http::Failure::Kind;
 
-constexpr Duration suspicious_silence = std::chrono::milliseconds(200);
+constexpr Duration dead_connection_silence = std::chrono::milliseconds(200);
 
-class UpstreamSession::Stream final : public ChannelStream<http::UpstreamStream> {
+class UpstreamSession::Stream final : public StreamImpl<http::UpstreamStream> {
  public:
   Stream(UpstreamSession& session, http::ResponseListener& response_listener)
-      : ChannelStream(session), session_(session) {
+      : StreamImpl(session), session_(session) {
     listener = &response_listener;
   }
 
   void send_head(const http::RequestHead& head) override {
     is_head_request_ = head.method == "HEAD";
-    engine().submit_request(*this, head, session_.connection_->tls() != nullptr);
+    codec().submit_request(*this, head, session_.connection_->tls() != nullptr);
   }
 
-  // A request that is given up on a connection that has been silent throughout may have met a dead
-  // one. A PING could tell, but gRPC servers hang up on clients that send them.
+  // If nothing at all has arrived since this request began, the connection may be dead. A PING
+  // could tell, but gRPC servers disconnect clients that send them.
   void release() override {
-    const bool had_time = session_.loop().now().steady - opened_at_ >= suspicious_silence;
-    if (had_time && session_.last_heard_ <= opened_at_) session_.dismiss();
-    let_go();
+    const bool had_time = session_.loop().now().steady - opened_at_ >= dead_connection_silence;
+    if (had_time && session_.last_input_at_ <= opened_at_) session_.dismiss();
+    release_stream();
   }
 
   // A server need not answer a reset, and none does.
@@ -36,7 +36,7 @@ class UpstreamSession::Stream final : public ChannelStream<http::UpstreamStream>
   std::size_t fixed_memory() const override { return stream_memory; }
   std::size_t buffered_memory() const override { return memory(); }
 
-  void on_reply_begin() { heard_reply_ = true; }
+  void on_reply_begin() { reply_started_ = true; }
 
   void on_head(http::ResponseHead& head, bool ends_stream) {
     if (!head.is_interim()) expect_trailers();
@@ -48,22 +48,22 @@ class UpstreamSession::Stream final : public ChannelStream<http::UpstreamStream>
   }
 
  private:
-  Kind judge_loss(Loss loss) const override {
-    if (heard_reply_) return Kind::broken;
-    if (loss == Loss::refused || !head_was_sent()) return Kind::unprocessed;
-    return loss == Loss::reset ? Kind::dropped : Kind::unanswered;
+  Kind failure_kind(CloseCause cause) const override {
+    if (reply_started_) return Kind::broken;
+    if (cause == CloseCause::refused || !head_was_sent()) return Kind::unprocessed;
+    return cause == CloseCause::reset ? Kind::dropped : Kind::unanswered;
   }
 
   UpstreamSession& session_;
   SteadyTime opened_at_ = session_.loop().now().steady;
   bool is_head_request_ = false;
-  bool heard_reply_ = false;
+  bool reply_started_ = false;
 };
 
 UpstreamSession::UpstreamSession(net::Loop& loop, std::unique_ptr<net::Connection> connection,
                                  Owner& owner, std::size_t expected_streams)
     : LoopOwned(loop),
-      Engine(loop, *connection, Side::client, most_streams),
+      Codec(loop, *connection, Side::client, most_streams),
       connection_(std::move(connection)),
       owner_(&owner),
       deadline_(loop, [this] { on_deadline(); }),
@@ -72,8 +72,8 @@ UpstreamSession::UpstreamSession(net::Loop& loop, std::unique_ptr<net::Connectio
 }
 
 bool UpstreamSession::has_room() const {
-  // No, too, after a GOAWAY either way, and when the stream ids have run out.
-  return owner_ != nullptr && channel_count() < stream_limit_ &&
+  // Also false after a GOAWAY in either direction, and when the stream ids have run out.
+  return owner_ != nullptr && stream_count() < stream_limit_ &&
          nghttp2_session_check_request_allowed(session()) != 0;
 }
 
@@ -91,43 +91,43 @@ void UpstreamSession::dismiss() {
 
 // A stream in use is counted with its request.
 void UpstreamSession::list_memory_use(std::vector<net::MemoryUse>& uses) {
-  for (const Channel& channel : released_channels()) {
-    if (channel.memory() > 0) uses.push_back({this, 0, 0, channel.memory(), {}, channel.id});
+  for (const StreamBase& stream : released_streams()) {
+    if (stream.memory() > 0) uses.push_back({this, 0, 0, stream.memory(), {}, stream.id});
   }
-  if (!channels_in_use().empty()) return;
+  if (!streams_in_use().empty()) return;
   uses.push_back({this, 0, connection_->fixed_memory() + session_memory,
                   connection_->buffered_memory() + head_.memory()});
 }
 
-void UpstreamSession::give_up_memory(std::int32_t stream) {
-  if (stream == 0) return on_closed("memory is short");
-  if (Channel* channel = find_channel(stream)) channel->abort();
+void UpstreamSession::give_up_memory(std::int32_t stream_id) {
+  if (stream_id == 0) return on_closed("memory is short");
+  if (StreamBase* stream = find_stream(stream_id)) stream->abort();
 }
 
 // Responses
 
 std::size_t UpstreamSession::on_input(std::string_view bytes) {
-  last_heard_ = loop().now().steady;
+  last_input_at_ = loop().now().steady;
   return feed(bytes);
 }
 
 http::Head& UpstreamSession::on_block_begin(const nghttp2_frame& frame) {
-  if (Channel* channel = find_channel(frame.hd.stream_id))
-    static_cast<Stream*>(channel)->on_reply_begin();
+  if (StreamBase* stream = find_stream(frame.hd.stream_id))
+    static_cast<Stream*>(stream)->on_reply_begin();
   head_.clear();
   return head_;
 }
 
-// A response has no other than `:status`.
+// A response has no pseudo-field but `:status`.
 void UpstreamSession::on_pseudo_field(std::string_view /*name*/, std::string_view value) {
   head_.status = parse_number<unsigned>(value).value_or(0);
 }
 
-void UpstreamSession::on_head_end(Channel& channel, bool ends_stream, bool too_large) {
-  if (too_large) return channel.fail(Kind::malformed, http::head_too_large.detail);
-  if (head_.status < 100) return channel.fail(Kind::malformed, "the status is not valid");
+void UpstreamSession::on_head_end(StreamBase& stream, bool ends_stream, bool too_large) {
+  if (too_large) return stream.fail(Kind::malformed, http::head_too_large.detail);
+  if (head_.status < 100) return stream.fail(Kind::malformed, "the status is not valid");
   head_.fields.remove(http::FieldId::te);
-  static_cast<Stream&>(channel).on_head(head_, ends_stream);
+  static_cast<Stream&>(stream).on_head(head_, ends_stream);
 }
 
 // The connection
@@ -142,13 +142,13 @@ void UpstreamSession::on_control_frame(const nghttp2_frame& frame) {
   if (has_room()) owner_->on_room(*this);
 }
 
-void UpstreamSession::on_channel_closed(std::int32_t /*stream*/, bool /*was_in_use*/) {
-  if (owner_ != nullptr && channel_count() + 1 == stream_limit_) owner_->on_room(*this);
+void UpstreamSession::on_stream_closed(std::int32_t /*stream_id*/, bool /*was_in_use*/) {
+  if (owner_ != nullptr && stream_count() + 1 == stream_limit_) owner_->on_room(*this);
 }
 
 void UpstreamSession::on_flushed(bool sent_data) {
-  if (owner_ == nullptr && channel_count() == 0) return on_deadline();
-  if (channel_count() == released_count() && (!std::exchange(is_idle_, true) || sent_data)) {
+  if (owner_ == nullptr && stream_count() == 0) return on_deadline();
+  if (stream_count() == released_count() && (!std::exchange(is_idle_, true) || sent_data)) {
     deadline_.set(default_idle_timeout);
   }
 }
@@ -163,14 +163,14 @@ void UpstreamSession::on_deadline() {
 void UpstreamSession::on_finished(std::string_view reason) {
   is_closing_ = true;
   dismiss();
-  fail_channels(reason);
+  fail_streams(reason);
   connection_->close_when_sent();
   deadline_.set(std::chrono::seconds(1));
 }
 
 void UpstreamSession::on_closed(std::string_view reason) {
   dismiss();
-  fail_channels(reason);
+  fail_streams(reason);
   connection_->close();
   destroy_later();
 }

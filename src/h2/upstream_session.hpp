@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "h2/engine.hpp"
+#include "h2/codec.hpp"
 
 namespace penstock::h2 {
 
@@ -10,7 +10,7 @@ namespace penstock::h2 {
 class UpstreamSession final : public net::LoopOwned,
                               public http::UpstreamSession,
                               net::Connection::Handler,
-                              Engine {
+                              Codec {
  public:
   // More requests than this, or than the server allows, go on another connection.
   static constexpr std::size_t most_streams = 100;
@@ -34,14 +34,14 @@ class UpstreamSession final : public net::LoopOwned,
 
   http::Head& on_block_begin(const nghttp2_frame& frame) override;
   void on_pseudo_field(std::string_view name, std::string_view value) override;
-  void on_head_end(Channel& channel, bool ends_stream, bool too_large) override;
+  void on_head_end(StreamBase& stream, bool ends_stream, bool too_large) override;
   void on_control_frame(const nghttp2_frame& frame) override;
-  void on_channel_closed(std::int32_t stream, bool was_in_use) override;
+  void on_stream_closed(std::int32_t stream_id, bool was_in_use) override;
   void on_flushed(bool sent_data) override;
   void on_finished(std::string_view reason) override;
 
   void list_memory_use(std::vector<net::MemoryUse>& uses) override;
-  void give_up_memory(std::int32_t stream) override;
+  void give_up_memory(std::int32_t stream_id) override;
 
   void on_deadline();
 
@@ -50,7 +50,7 @@ class UpstreamSession final : public net::LoopOwned,
   net::Deadline deadline_;
   http::ResponseHead head_;
   std::size_t stream_limit_;
-  SteadyTime last_heard_;
+  SteadyTime last_input_at_;
   bool is_idle_ = false;
   bool is_closing_ = false;
 };

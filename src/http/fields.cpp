@@ -51,8 +51,8 @@ constexpr auto known_fields = std::to_array<KnownField>({
 constexpr std::size_t table_size = 256;
 
 constexpr std::size_t first_slot(std::string_view name) {
-  const auto letter = [](char any_case) { return static_cast<unsigned char>(any_case) | 0x20U; };
-  return (name.size() * 31 + letter(name.front()) * 7 + letter(name.back())) % table_size;
+  const auto folded = [](char any_case) { return static_cast<unsigned char>(any_case) | 0x20U; };
+  return (name.size() * 31 + folded(name.front()) * 7 + folded(name.back())) % table_size;
 }
 
 // Each slot holds one more than an index into `known_fields`, or 0.
@@ -67,9 +67,9 @@ constexpr auto table = [] {
   return slots;
 }();
 
-// Four letters at a time. Setting the case bit maps no other token character to a letter, a digit
-// or a hyphen, and known names have nothing else.
-bool is_spelling_of(std::string_view name, std::string_view known) {
+// Compares four bytes at a time. Setting the case bit maps no other token character to a letter, a
+// digit or a hyphen, and known names contain nothing else.
+bool matches_known_name(std::string_view name, std::string_view known) {
   if (name.size() != known.size()) return false;
   if (name.size() < 4) return equals_ignoring_case(name, known);
   const auto same_at = [&](std::size_t at) {
@@ -90,36 +90,38 @@ bool is_spelling_of(std::string_view name, std::string_view known) {
   if (name.empty()) return unknown;
   for (std::size_t slot = first_slot(name); table[slot] != 0; slot = (slot + 1) % table_size) {
     const KnownField& field = known_fields[table[slot] - 1];
-    if (is_spelling_of(name, field.name)) return field;
+    if (matches_known_name(name, field.name)) return field;
   }
   return unknown;
 }
 
-enum LetterKind : std::uint8_t { in_tokens = 1, in_lower_case_tokens = 2 };
+enum CharClass : std::uint8_t { in_tokens = 1, in_lower_case_tokens = 2 };
 
-constexpr auto letter_kinds = [] {
+constexpr auto char_classes = [] {
   constexpr std::string_view delimiters = R"("(),/:;<=>?@[\]{})";
   std::array<std::uint8_t, 256> kinds{};
-  for (char letter = '!'; letter <= '~'; ++letter) {
-    if (delimiters.contains(letter)) continue;
-    kinds[letter] = letter == to_lower(letter) ? in_tokens | in_lower_case_tokens : in_tokens;
+  for (char character = '!'; character <= '~'; ++character) {
+    if (delimiters.contains(character)) continue;
+    kinds[character] =
+        character == to_lower(character) ? in_tokens | in_lower_case_tokens : in_tokens;
   }
   return kinds;
 }();
 
-bool is_word_of(std::string_view text, LetterKind kind) {
-  return !text.empty() && std::ranges::all_of(text, [kind](unsigned char letter) {
-    return (letter_kinds[letter] & kind) != 0;
+bool consists_of(std::string_view text, CharClass kind) {
+  return !text.empty() && std::ranges::all_of(text, [kind](unsigned char character) {
+    return (char_classes[character] & kind) != 0;
   });
 }
 
-// Eight bytes at a time. Taking from a byte that is too small sets a top bit that was clear.
-bool may_have_control_letter(std::string_view text) {
+// Checks eight bytes at a time. Subtracting from a byte that is too small sets a top bit that was
+// clear.
+bool may_have_control_char(std::string_view text) {
   std::uint64_t borrows = 0;
-  const bool has_looked = for_each_word(text, [&](std::uint64_t word, std::size_t /*at*/) {
+  const bool is_scanned = for_each_word(text, [&](std::uint64_t word, std::size_t /*at*/) {
     borrows |= ((word - each_byte(' ')) | ((word ^ each_byte(0x7f)) - each_byte(1))) & ~word;
   });
-  return !has_looked || (borrows & each_byte(0x80)) != 0;
+  return !is_scanned || (borrows & each_byte(0x80)) != 0;
 }
 
 }  // namespace
@@ -128,13 +130,13 @@ FieldId identify(std::string_view name) { return look_up(name).id; }
 
 std::string_view known_name(std::string_view name) { return look_up(name).name; }
 
-bool is_token(std::string_view text) { return is_word_of(text, in_tokens); }
+bool is_token(std::string_view text) { return consists_of(text, in_tokens); }
 
-bool is_lower_case_token(std::string_view text) { return is_word_of(text, in_lower_case_tokens); }
+bool is_lower_case_token(std::string_view text) { return consists_of(text, in_lower_case_tokens); }
 
 bool is_field_value(std::string_view text) {
-  return !may_have_control_letter(text) || std::ranges::all_of(text, [](unsigned char letter) {
-    return letter == '\t' || (letter >= ' ' && letter != 0x7f);
+  return !may_have_control_char(text) || std::ranges::all_of(text, [](unsigned char character) {
+    return character == '\t' || (character >= ' ' && character != 0x7f);
   });
 }
 

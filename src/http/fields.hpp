@@ -32,12 +32,12 @@ enum class FieldId : std::uint8_t {
   x_forwarded_for,
   x_forwarded_host,
   x_forwarded_proto,
-  x_forwarded_other,  // X-Real-IP, X-Forwarded-Port and the like: a proxy's word about the caller.
+  x_forwarded_other,  // X-Real-IP, X-Forwarded-Port and the like: what a proxy says of the caller.
   x_ratelimit,        // X-RateLimit-Limit, -Remaining and -Reset.
 };
 
 FieldId identify(std::string_view name);
-// For a name that the gateway acts on: the same in lower case, in storage that lasts.
+// The name in lower case, in static storage. Empty unless the gateway acts on that field.
 std::string_view known_name(std::string_view name);
 
 // Whether the text can be a field's name or a method, and whether it can be a field's value.
@@ -45,11 +45,13 @@ bool is_token(std::string_view text);
 bool is_lower_case_token(std::string_view text);
 bool is_field_value(std::string_view text);
 
-// CGI and its heirs cannot tell X_Key from X-Key, nor from x-key.
+// CGI and interfaces like it cannot tell X_Key from X-Key or x-key.
 inline bool could_be_taken_for(std::string_view name, std::string_view other) {
-  const auto plain = [](char letter) { return letter == '_' ? '-' : to_lower(letter); };
+  const auto normalized = [](char character) {
+    return character == '_' ? '-' : to_lower(character);
+  };
   return name.size() == other.size() &&
-         (name == other || std::ranges::equal(name, other, {}, plain, plain));
+         (name == other || std::ranges::equal(name, other, {}, normalized, normalized));
 }
 
 // Whether a comma-separated value has this element, in any letter case.
@@ -78,7 +80,7 @@ class Fields {
   std::optional<std::string_view> find(std::string_view name) const;
 
   void remove(FieldId id);
-  // Removes, too, whatever could be taken for it.
+  // Also removes names that differ only in case, or in `_` for `-`.
   void remove(std::string_view name);
   template <class Predicate>
   void remove_if(Predicate unwanted) {

@@ -12,10 +12,10 @@ void Head::copy_fields(const Fields& source) {
 
 void Head::join_fields(FieldId id, std::string_view separator) {
   if (!fields.has(id) || std::ranges::count(fields, id, &Field::id) == 1) return;
-  std::size_t most = 0;
+  std::size_t max_size = 0;
   for (const Field& field : fields)
-    most += field.id == id ? field.value.size() + separator.size() : 0;
-  char* const start = arena.allocate(most);
+    max_size += field.id == id ? field.value.size() + separator.size() : 0;
+  char* const start = arena.allocate(max_size);
   char* end = start;
   std::string_view name;
   for (const Field& field : fields) {

@@ -29,7 +29,7 @@ struct Head {
 
   // Adds copies of the fields, which then last as long as the head.
   void copy_fields(const Fields& source);
-  // Makes one field of all those of a kind.
+  // Merges all fields with this id into one.
   void join_fields(FieldId id, std::string_view separator);
   std::size_t memory() const { return fields.memory() + arena.memory(); }
   void clear();
@@ -37,7 +37,7 @@ struct Head {
 
 struct RequestHead : Head {
   std::string_view method;
-  // The path and query as the client spelled them, starting with a slash; or `*`.
+  // The path and query as the client sent them, starting with a slash; or `*`.
   std::string_view target;
   // "1.0", "1.1" or "2", for `Via` and logs alone.
   std::string_view version;
@@ -66,7 +66,7 @@ struct ResponseHead : Head {
 
   bool is_interim() const { return status < 200 && status != 101; }
   bool allows_body() const { return status >= 200 && status != 204 && status != 304; }
-  // A 304 may state the length of what it stands for; 1xx and 204 may state none.
+  // A 304 may give the length of the cached body. 1xx and 204 must not have a length.
   void drop_forbidden_length() {
     if (!allows_body() && status != 304) content_length.reset();
   }

@@ -9,16 +9,16 @@
 namespace penstock::http {
 namespace {
 
-// Each letter in lower case, or zero for one that needs a closer look.
-constexpr auto simple_letters = [] {
-  std::array<char, 256> letters{};
-  for (std::size_t code = 0; code < letters.size(); ++code)
-    letters[code] = to_lower(static_cast<char>(code));
-  for (const char letter : {'%', '.', ';', '\\', '#'}) letters[letter] = '\0';
-  return letters;
+// Each character in lower case, or zero if it needs the slow path.
+constexpr auto simple_chars = [] {
+  std::array<char, 256> chars{};
+  for (std::size_t code = 0; code < chars.size(); ++code)
+    chars[code] = to_lower(static_cast<char>(code));
+  for (const char character : {'%', '.', ';', '\\', '#'}) chars[character] = '\0';
+  return chars;
 }();
 
-// 1 for `.` and 2 for `..`, in any spelling; otherwise 0.
+// 1 for `.` and 2 for `..`, percent-encoded or not; otherwise 0.
 int count_dots(std::string_view segment) {
   int dots = 0;
   for (; !segment.empty() && dots <= 2; ++dots) {
@@ -29,19 +29,19 @@ int count_dots(std::string_view segment) {
   return dots <= 2 ? dots : 0;
 }
 
-// Of the separator that the text starts with; 0 if it is none in this reading.
-std::size_t separator_size(std::string_view text, Quirks quirks) {
-  if (text.front() == '\\') return (quirks & quirk::backslashes) != 0 ? 1 : 0;
+// The size of the separator that the text starts with; 0 if these flags make it none.
+std::size_t separator_size(std::string_view text, Quirks flags) {
+  if (text.front() == '\\') return (flags & quirk::backslashes) != 0 ? 1 : 0;
   if (text.front() != '%') return 0;
   const bool separates =
-      ((quirks & quirk::escaped_slashes) != 0 && starts_with_ignoring_case(text, "%2f")) ||
-      ((quirks & quirk::escaped_backslashes) != 0 && starts_with_ignoring_case(text, "%5c"));
+      ((flags & quirk::escaped_slashes) != 0 && starts_with_ignoring_case(text, "%2f")) ||
+      ((flags & quirk::escaped_backslashes) != 0 && starts_with_ignoring_case(text, "%5c"));
   return separates ? 3 : 0;
 }
 
-std::string_view without_ending(std::string_view segment) {
-  for (const std::string_view ending : {".json", ".xml"}) {
-    if (segment.ends_with(ending)) return segment.substr(0, segment.size() - ending.size());
+std::string_view without_extension(std::string_view segment) {
+  for (const std::string_view extension : {".json", ".xml"}) {
+    if (segment.ends_with(extension)) return segment.substr(0, segment.size() - extension.size());
   }
   return segment;
 }
@@ -67,46 +67,46 @@ void make_plain_host(std::string& out, std::string_view host) {
   while (host.ends_with('.')) host.remove_suffix(1);
   out.clear();
   append_decoded(out, host);
-  for (char& letter : out) letter = to_lower(letter);
+  for (char& character : out) character = to_lower(character);
 }
 
-void PlainPath::read(std::string_view path, Quirks quirks) {
+void PlainPath::read(std::string_view path, Quirks flags) {
   size_ = path.size();
   had_dot_segments_ = false;
-  possible_quirks_ = 0;
+  relevant_flags_ = 0;
   if (read_simple(path)) return;
 
   // Decoding never lengthens, so the segments' views stay valid.
   text_.clear();
   segments_.clear();
-  if ((quirks & quirk::fragment_dropped) != 0) path = path.substr(0, path.find('#'));
+  if ((flags & quirk::fragment_dropped) != 0) path = path.substr(0, path.find('#'));
   const bool has_empty_segment = path.contains("//");
 
   std::string_view rest = path.substr(path.starts_with('/') ? 1 : 0);
-  while (!rest.empty()) add_parts(take_until(rest, '/'), quirks);
+  while (!rest.empty()) add_parts(take_until(rest, '/'), flags);
   std::erase(segments_, std::string_view());
-  if ((quirks & quirk::ending_dropped) != 0 && !segments_.empty()) {
-    segments_.back() = without_ending(segments_.back());
+  if ((flags & quirk::ending_dropped) != 0 && !segments_.empty()) {
+    segments_.back() = without_extension(segments_.back());
     if (segments_.back().empty()) segments_.pop_back();
   }
 
-  find_quirks(path);
-  if (possible_quirks_ > quirk::ending_dropped || has_empty_segment) {
-    if (text_.contains("..")) possible_quirks_ |= quirk::slashes_merged;
+  find_relevant_flags(path);
+  if (relevant_flags_ > quirk::ending_dropped || has_empty_segment) {
+    if (text_.contains("..")) relevant_flags_ |= quirk::slashes_merged;
   }
 }
 
-// One pass, for the usual path that has nothing to decode and only one reading.
+// The fast path: one pass, for a path that has nothing to decode and that no flag affects.
 bool PlainPath::read_simple(std::string_view path) {
   if (text_.size() < path.size()) text_.resize(path.size());
   segments_.clear();
   char* start = text_.data();
   char* end = start;
-  for (const char letter : path) {
-    const char plain = simple_letters[static_cast<unsigned char>(letter)];
-    if (plain == '\0') return false;
-    if (plain != '/') {
-      *end++ = plain;
+  for (const char character : path) {
+    const char normalized = simple_chars[static_cast<unsigned char>(character)];
+    if (normalized == '\0') return false;
+    if (normalized != '/') {
+      *end++ = normalized;
     } else if (end != start) {
       segments_.emplace_back(start, end);
       start = end;
@@ -116,53 +116,53 @@ bool PlainPath::read_simple(std::string_view path) {
   return true;
 }
 
-void PlainPath::add_parts(std::string_view spelled, Quirks quirks) {
-  for (std::size_t at = 0; quirks != 0 && at < spelled.size();) {
-    const std::size_t size = separator_size(spelled.substr(at), quirks);
+void PlainPath::add_parts(std::string_view raw, Quirks flags) {
+  for (std::size_t at = 0; flags != 0 && at < raw.size();) {
+    const std::size_t size = separator_size(raw.substr(at), flags);
     if (size == 0) {
       ++at;
       continue;
     }
-    add(spelled.substr(0, at), quirks);
-    spelled.remove_prefix(std::exchange(at, 0) + size);
+    add(raw.substr(0, at), flags);
+    raw.remove_prefix(std::exchange(at, 0) + size);
   }
-  add(spelled, quirks);
+  add(raw, flags);
 }
 
-void PlainPath::add(std::string_view spelled, Quirks quirks) {
+void PlainPath::add(std::string_view raw, Quirks flags) {
   const std::size_t start = text_.size();
-  if (!spelled.contains('%')) {
-    text_ += spelled;
+  if (!raw.contains('%')) {
+    text_ += raw;
   } else {
-    append_decoded(text_, spelled);
+    append_decoded(text_, raw);
   }
-  for (char& letter : std::span(text_).subspan(start)) letter = to_lower(letter);
+  for (char& character : std::span(text_).subspan(start)) character = to_lower(character);
 
   std::string_view segment = std::string_view(text_).substr(start);
-  if ((quirks & quirk::parameters_dropped) != 0) segment = segment.substr(0, segment.find(';'));
+  if ((flags & quirk::parameters_dropped) != 0) segment = segment.substr(0, segment.find(';'));
   if (segment == "." || segment == "..") {
     had_dot_segments_ = true;
     if (segment == ".." && !segments_.empty()) segments_.pop_back();
-  } else if (!segment.empty() || (quirks & quirk::slashes_merged) == 0) {
+  } else if (!segment.empty() || (flags & quirk::slashes_merged) == 0) {
     segments_.push_back(segment);
   }
 }
 
-void PlainPath::find_quirks(std::string_view path) {
+void PlainPath::find_relevant_flags(std::string_view path) {
   bool has_dot = false;
   std::ptrdiff_t backslashes = 0;
-  for (const char letter : text_) {
-    has_dot = has_dot || letter == '.';
-    if (letter == ';') possible_quirks_ |= quirk::parameters_dropped;
-    if (letter == '/') possible_quirks_ |= quirk::escaped_slashes;
-    if (letter == '\\') ++backslashes;
-    if (letter == '#') possible_quirks_ |= quirk::fragment_dropped;
+  for (const char character : text_) {
+    has_dot = has_dot || character == '.';
+    if (character == ';') relevant_flags_ |= quirk::parameters_dropped;
+    if (character == '/') relevant_flags_ |= quirk::escaped_slashes;
+    if (character == '\\') ++backslashes;
+    if (character == '#') relevant_flags_ |= quirk::fragment_dropped;
   }
   const std::ptrdiff_t unescaped = backslashes == 0 ? 0 : std::ranges::count(path, '\\');
-  if (unescaped > 0) possible_quirks_ |= quirk::backslashes;
-  if (backslashes > unescaped) possible_quirks_ |= quirk::escaped_backslashes;
+  if (unescaped > 0) relevant_flags_ |= quirk::backslashes;
+  if (backslashes > unescaped) relevant_flags_ |= quirk::escaped_backslashes;
   if (has_dot && (text_.contains(".json") || text_.contains(".xml"))) {
-    possible_quirks_ |= quirk::ending_dropped;
+    relevant_flags_ |= quirk::ending_dropped;
   }
 }
 

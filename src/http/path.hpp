@@ -8,7 +8,7 @@
 
 #include "base/arena.hpp"
 
-// The many spellings of a URL, reduced to one.
+// Normalization of paths and hosts, so that equivalent URLs compare equal.
 namespace penstock::http {
 
 // Appends the text with its valid %XX escapes decoded, and `+` as a space if it is a form's.
@@ -17,13 +17,14 @@ void append_decoded(std::string& out, std::string_view text, bool is_form = fals
 // Sets `out` to the host in lower case, without port or final dot.
 void make_plain_host(std::string& out, std::string_view host);
 
-// Ways in which some servers read a path and others do not. A reading is a set of them.
+// Servers differ in how they parse a path. Each flag is one such difference, and each set of flags
+// is one way to parse.
 using Quirks = unsigned;
 namespace quirk {
 inline constexpr Quirks ending_dropped = 1;      // /login.json is /login
 inline constexpr Quirks parameters_dropped = 2;  // /login;v=1 is /login
 inline constexpr Quirks fragment_dropped = 4;    // /login#x is /login
-// Each of these three parts segments for some servers, whatever the other two do.
+// Some servers split segments at each of these three, independently of the other two.
 inline constexpr Quirks escaped_slashes = 8;  // %2F
 inline constexpr Quirks backslashes = 16;
 inline constexpr Quirks escaped_backslashes = 32;  // %5C
@@ -34,17 +35,17 @@ inline constexpr Quirks slashes_merged = 64;       // before `..` is resolved: /
 // Made to be reused; the segments hold until the next read().
 class PlainPath {
  public:
-  // The path must have no dot segments left if there are quirks: see resolve_dot_segments().
-  void read(std::string_view path, Quirks quirks = 0);
+  // If any flag is set, the path must have no dot segments left: see resolve_dot_segments().
+  void read(std::string_view path, Quirks flags = 0);
 
   std::span<const std::string_view> segments() const { return segments_; }
   bool had_dot_segments() const { return had_dot_segments_; }
-  // The quirks that might give another result for the path that was read.
-  Quirks possible_quirks() const { return possible_quirks_; }
-  // Each quirk doubles the readings to try. No honest path has this many, or so many at such a
-  // size.
+  // The flags that might change the result for the path that was read.
+  Quirks possible_quirks() const { return relevant_flags_; }
+  // Each flag doubles the number of ways to parse. No legitimate path has this many, or so many at
+  // such a size.
   bool has_too_many_quirks() const {
-    const int count = std::popcount(possible_quirks_);
+    const int count = std::popcount(relevant_flags_);
     return count > 5 || size_ << count > 128 * 1024;
   }
   // Whether some server might find a `..` in it, behind an odd separator or before other text.
@@ -52,18 +53,18 @@ class PlainPath {
 
  private:
   bool read_simple(std::string_view path);
-  void add_parts(std::string_view spelled, Quirks quirks);
-  void add(std::string_view spelled, Quirks quirks);
-  void find_quirks(std::string_view path);
+  void add_parts(std::string_view raw, Quirks flags);
+  void add(std::string_view raw, Quirks flags);
+  void find_relevant_flags(std::string_view path);
 
   std::string text_;
   std::vector<std::string_view> segments_;
   bool had_dot_segments_ = false;
-  Quirks possible_quirks_ = 0;
+  Quirks relevant_flags_ = 0;
   std::size_t size_ = 0;
 };
 
-// The target with its `.` and `..` segments resolved, however they are spelled, and nothing else
+// The target with its `.` and `..` segments resolved, percent-encoded or not, and nothing else
 // changed.
 std::string_view resolve_dot_segments(std::string_view target, Arena& arena);
 

@@ -6,13 +6,13 @@
 
 namespace penstock::http {
 
-// A whole response of the gateway's own making. Whoever sends it adds `Date`.
+// A complete response that the gateway generates itself. The sender adds `Date`.
 struct Reply {
   ResponseHead head;
   // Points into the head's arena, or at text that outlives the request.
   std::string_view body;
 
-  // Adds its length, and sends it to its end.
+  // Sets Content-Length and sends the whole response.
   void send_to(ClientStream& stream);
 
   void clear() {

@@ -31,11 +31,11 @@ struct Failure {
   std::string reason;
 };
 
-// In HTTP/1 a hang-up comes behind all that was sent. This says whether to go on reading a
-// connection that is paused, so as to see one.
+// In HTTP/1, a disconnect is seen only after all earlier input has been read. This says whether to
+// keep reading a paused connection in order to detect one.
 enum class ReadAhead { no, ask_later, yes };
 
-// Hears what the peer sends. Views are valid for the length of the call.
+// Receives what the peer sends. Views are valid only during the call.
 class StreamListener {
  public:
   virtual void on_data(std::string_view data) = 0;
@@ -43,8 +43,8 @@ class StreamListener {
   virtual void on_end(const Fields& trailers) = 0;
   // The peer will send nothing more on its connection. It may still be reading, or may have left.
   virtual void on_half_close() {}
-  // `held` is how much has been read ahead so far.
-  virtual ReadAhead wants_read_ahead(std::size_t /*held*/) const { return ReadAhead::no; }
+  // `buffered` is how much has been read ahead so far.
+  virtual ReadAhead wants_read_ahead(std::size_t /*buffered*/) const { return ReadAhead::no; }
   // The stream was congested, and is no longer.
   virtual void on_drained() = 0;
   // Nothing more will arrive. The listener must release the stream before it returns.
@@ -65,7 +65,8 @@ class ResponseListener : public StreamListener {
 
 class Stream {
  public:
-  // Always takes everything. The sender then asks congested(), and if so pauses its own source.
+  // Always accepts all of the data. The sender then checks congested(), and if so pauses its own
+  // source.
   virtual void send_data(std::string_view data) = 0;
   virtual void send_end(const Fields& trailers) = 0;
   virtual bool congested() const = 0;
@@ -74,8 +75,8 @@ class Stream {
   virtual void pause() = 0;
   virtual void resume() = 0;
 
-  // Ends the use of the stream; its listener hears nothing more. A message that was not sent to
-  // its end reaches the peer as cut short.
+  // Ends the use of the stream; its listener is not called again. The peer sees a message that was
+  // not ended as truncated.
   virtual void release() = 0;
 
  protected:
@@ -89,8 +90,8 @@ class ClientStream : public Stream {
   // Valid until release().
   virtual const Peer& peer() const = 0;
   virtual void listen(StreamListener& listener) = 0;
-  // For a peer that is a proxy: whose request this is, as IpAddress::caller_id() has it. What the
-  // stream buffers is then that caller's.
+  // If the peer is a proxy, sets the real caller, as an IpAddress::caller_id(). The stream's
+  // buffers then count against that caller.
   virtual void set_caller(std::uint64_t caller) = 0;
   // Whether its connection carries no other stream.
   virtual bool is_alone() const = 0;
@@ -101,13 +102,13 @@ class ClientStream : public Stream {
   ~ClientStream() = default;
 };
 
-// What can be known of the server's work on a request that is no longer wanted.
+// What is known about the server's work on a cancelled request.
 enum class Cancellation {
-  // It has had none of the request.
+  // The server has received none of the request.
   not_sent,
-  // It has been told. Its reply, or the stream's failure, will show that it has stopped.
+  // The server has been told. Its reply, or the stream's failure, will show that it has stopped.
   pending,
-  // Releasing the stream tells it, and nothing will show when it has stopped.
+  // Releasing the stream tells the server, and nothing will show when it has stopped.
   unconfirmed,
 };
 
@@ -129,7 +130,7 @@ class RequestHandler {
  public:
   // The handler takes the head's contents, and either listens to the stream or releases it.
   virtual void on_request(ClientStream& stream, RequestHead& head) = 0;
-  // What came could not be taken as a request. The handler says so and releases the stream.
+  // The input is not a valid request. The handler sends the error and releases the stream.
   virtual void on_bad_request(ClientStream& stream, unsigned status, std::string_view detail) = 0;
 
  protected:
@@ -139,7 +140,7 @@ class RequestHandler {
 // A connection to an upstream server, which carries one stream at a time or many.
 class UpstreamSession : public Link<UpstreamSession> {
  public:
-  // How long it is kept with nothing to do.
+  // How long an idle connection is kept.
   static constexpr Duration default_idle_timeout = std::chrono::seconds(50);
 
   class Owner {
@@ -158,7 +159,8 @@ class UpstreamSession : public Link<UpstreamSession> {
   virtual UpstreamStream& open(ResponseListener& listener) = 0;
   // If so, a request can come back unprocessed after it has gone out.
   virtual bool is_multiplexed() const { return false; }
-  // The owner lets go: the session takes no more streams, finishes those that it has, and closes.
+  // Detaches the session from its owner. It takes no more streams, finishes those that it has, and
+  // closes.
   virtual void dismiss() = 0;
 
  protected:

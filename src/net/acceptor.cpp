@@ -9,7 +9,7 @@ namespace {
 
 // A flood of connections takes turns with the requests on those already open.
 constexpr int batch_size = 64;
-constexpr int most_taken_at_close = 4096;
+constexpr int max_accepts_at_close = 4096;
 
 }  // namespace
 
@@ -17,14 +17,14 @@ Acceptor::Acceptor(Loop& loop, Socket listener, Owner& owner)
     : loop_(loop),
       owner_(owner),
       listener_(std::move(listener)),
-      rest_(loop, [this] { on_readable(); }) {
+      retry_(loop, [this] { on_readable(); }) {
   if (!readiness_.start(loop, listener_.descriptor(), *this)) {
     throw std::runtime_error("the kernel will not watch the listening socket");
   }
 }
 
 void Acceptor::close() {
-  for (int taken = 0; taken < most_taken_at_close && accept_one();) ++taken;
+  for (int taken = 0; taken < max_accepts_at_close && accept_one();) ++taken;
   readiness_.stop(/*is_shared=*/true);
   listener_.close();
 }
@@ -36,7 +36,7 @@ void Acceptor::on_readable() {
   loop_.defer_to_next_turn(next_batch_);
 }
 
-// Whether to try for another at once.
+// Returns whether to call it again right away.
 bool Acceptor::accept_one() {
   if (!listener_) return false;
   Endpoint peer;
@@ -49,7 +49,7 @@ bool Acceptor::accept_one() {
   if (error == ECONNABORTED) return true;
   // The connection stays in the kernel's queue, and trying again at once would only spin.
   warnings_.warn(loop_.now().steady, "cannot accept connections: " + describe_error(error));
-  rest_.set(Duration::zero());
+  retry_.set(Duration::zero());
   if (error == EMFILE || error == ENFILE) owner_.on_out_of_descriptors();
   return false;
 }

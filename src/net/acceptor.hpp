@@ -16,7 +16,7 @@ class Acceptor final : Readiness::Handler {
     virtual void on_accepted(Socket socket, const IpAddress& peer) = 0;
     // If not, connections wait in the kernel, and it is asked again in the loop's next turn.
     virtual bool can_accept() const { return true; }
-    // Accepting rests for a tick; the owner may free a descriptor meanwhile.
+    // Accepting stops for one tick; the owner may free a descriptor meanwhile.
     virtual void on_out_of_descriptors() = 0;
 
    protected:
@@ -37,7 +37,7 @@ class Acceptor final : Readiness::Handler {
   Socket listener_;
   Readiness readiness_;
   Task next_batch_ = Task::of<&Acceptor::on_readable>(this);
-  Deadline rest_;
+  Deadline retry_;
   log::Throttle warnings_;
 };
 

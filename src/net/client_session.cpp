@@ -13,18 +13,18 @@ constexpr Duration drain_grace = std::chrono::milliseconds(200);
 // A handshake or a head that is under way may need a few round trips more.
 constexpr Duration drain_grace_once_begun = std::chrono::seconds(1);
 
-// An upgrade is in no hurry. A connection that is in use brings another request, and is told with
-// the reply that it will close.
+// An upgrade can wait longer. An active connection will send another request, and the reply tells
+// it to close.
 constexpr Duration upgrade_grace = std::chrono::seconds(3);
 // A caller keeps this many connections on a worker, however few the others have.
-constexpr std::size_t fewest_in_majority = 2;
-// A flood of newcomers must not have every connection counted for each of them.
+constexpr std::size_t min_majority = 2;
+// The count is cached, so that a flood of new connections does not walk the list for each one.
 constexpr Duration majority_lifetime = std::chrono::milliseconds(100);
 
 }  // namespace
 
 SteadyTime ClientConnections::idle_since() const {
-  return idle_.empty() ? SteadyTime::max() : idle_.front().quiet_since_;
+  return idle_.empty() ? SteadyTime::max() : idle_.front().last_active_;
 }
 
 ConnectionCount::Ticket ClientConnections::evict_idle() {
@@ -47,7 +47,7 @@ void ClientConnections::find_majority() {
   }
   const std::size_t held = std::ranges::count_if(
       sessions_, [&](const ClientSession& session) { return session.is_from(majority_); });
-  majority_lead_ = held - std::min(held, std::max(sessions_.size() / 2, fewest_in_majority));
+  majority_lead_ = held - std::min(held, std::max(sessions_.size() / 2, min_majority));
   counted_at_ = loop_.now().steady;
 }
 
@@ -59,7 +59,7 @@ ConnectionCount::Ticket ClientConnections::evict_from_majority(
   for (ClientSession& session : sessions_ | std::views::reverse) {
     if (!session.is_from(majority_) || !connections_.has_issued(session.ticket_)) continue;
     ConnectionCount::Ticket ticket = std::move(session.ticket_);
-    session.cut_off("its caller had most of the connections");
+    session.abort_connection("its caller had most of the connections");
     return ticket;
   }
   return nullptr;
@@ -70,7 +70,7 @@ void ClientConnections::drain(Drain reason) {
   for (ClientSession& session : idle_) session.wait_for_request(timeouts_.request_head);
   if (was_draining) return;
   for (ClientSession& session : sessions_) {
-    if (!session.is_leaving()) session.on_drain();
+    if (!session.is_closing()) session.on_drain();
   }
 }
 
@@ -106,12 +106,12 @@ void ClientSession::set_client(const IpAddress& address) {
   peer_.address_text = address.to_string();
 }
 
-void ClientSession::become_idle(Duration patience) {
+void ClientSession::become_idle(Duration timeout) {
   Link<IdleClients>::unlink();
   client_connections_.idle_.push_back(*this);
-  quiet_since_ = loop().now().steady;
+  last_active_ = loop().now().steady;
   expects_head_ = false;
-  wait_for_request(patience);
+  wait_for_request(timeout);
 }
 
 void ClientSession::expect_head() {
@@ -119,13 +119,13 @@ void ClientSession::expect_head() {
   wait_for_request(client_connections_.timeouts_.request_head);
 }
 
-void ClientSession::wait_for_request(Duration patience) {
+void ClientSession::wait_for_request(Duration timeout) {
   if (client_connections_.draining_ == Drain::stop) {
-    patience = std::min(patience, expects_head_ ? drain_grace_once_begun : drain_grace);
+    timeout = std::min(timeout, expects_head_ ? drain_grace_once_begun : drain_grace);
   } else if (client_connections_.draining_ == Drain::upgrade && !expects_head_) {
-    patience = std::min(patience, upgrade_grace);
+    timeout = std::min(timeout, upgrade_grace);
   }
-  deadline_.set(patience);
+  deadline_.set(timeout);
 }
 
 void ClientSession::become_busy() {
@@ -133,18 +133,18 @@ void ClientSession::become_busy() {
   deadline_.clear();
 }
 
-void ClientSession::become_busy(Duration patience) {
+void ClientSession::become_busy(Duration timeout) {
   become_busy();
-  deadline_.set(patience);
+  deadline_.set(timeout);
 }
 
 void ClientSession::close_after_output(CloseMode mode) {
-  if (is_leaving()) return;
+  if (is_closing()) return;
   close_mode_ = mode == CloseMode::linger && client_finished_sending_ ? CloseMode::close : mode;
   bytes_sent_ = connection_->bytes_sent();
-  quiet_since_ = loop().now().steady;
+  last_active_ = loop().now().steady;
   become_busy(linger_time);
-  // Reading on keeps unread input, and so a reset, to the least.
+  // Keep reading, since closing with unread input sends a reset.
   connection_->resume();
   switch (close_mode_) {
     case CloseMode::linger: return connection_->end_output();
@@ -154,41 +154,41 @@ void ClientSession::close_after_output(CloseMode mode) {
 }
 
 std::size_t ClientSession::on_input(std::string_view bytes) {
-  return is_leaving() ? bytes.size() : receive(bytes);
+  return is_closing() ? bytes.size() : receive(bytes);
 }
 
 void ClientSession::on_input_end() {
   client_finished_sending_ = true;
-  if (!is_leaving()) return on_client_finished_sending();
+  if (!is_closing()) return on_client_finished_sending();
   if (close_mode_ == CloseMode::linger) connection_->close_when_sent();
 }
 
 void ClientSession::on_closed(std::string_view reason) {
-  const bool expected = is_leaving();
+  const bool expected = is_closing();
   end();
   if (!expected) on_lost(reason);
 }
 
 void ClientSession::on_deadline() {
-  if (!is_leaving()) return on_timeout();
+  if (!is_closing()) return on_timeout();
   if (!connection_->has_unsent_output()) return end();
-  if (connection_->bytes_sent() != bytes_sent_) quiet_since_ = loop().now().steady;
+  if (connection_->bytes_sent() != bytes_sent_) last_active_ = loop().now().steady;
   bytes_sent_ = connection_->bytes_sent();
-  if (loop().now().steady - quiet_since_ < client_connections_.timeouts_.stall)
+  if (loop().now().steady - last_active_ < client_connections_.timeouts_.stall)
     return deadline_.set(linger_time);
-  cut_off("it stalled");
+  abort_connection("it stalled");
 }
 
-// A request under way has a holding of its own, which should go before its connection does.
-MemoryUse ClientSession::holding() {
-  const bool is_serving = !Link<IdleClients>::is_linked() && !is_leaving();
+// A request in progress is listed separately, and should be dropped before its connection is.
+MemoryUse ClientSession::memory_use() {
+  const bool is_serving = !Link<IdleClients>::is_linked() && !is_closing();
   return {this, peer_.address.caller_id(), connection_->fixed_memory(),
-          connection_->buffered_memory(), is_serving ? loop().now().steady : quiet_since_};
+          connection_->buffered_memory(), is_serving ? loop().now().steady : last_active_};
 }
 
-void ClientSession::cut_off(std::string_view reason) {
+void ClientSession::abort_connection(std::string_view reason) {
   if (!Link<ClientConnections>::is_linked()) return;
-  // What is cut off here must not pass for the end of a reply.
+  // A reset keeps the client from taking a truncated reply for a complete one.
   if (!Link<IdleClients>::is_linked() || connection_->has_unsent_output()) {
     connection_->reset_on_close();
   }

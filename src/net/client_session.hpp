@@ -43,9 +43,9 @@ class ClientConnections {
   // Safe from any thread. A connection is added when it is admitted, before it has a session.
   ConnectionCount& connections() { return connections_; }
 
-  // Of the connection that has been idle for longest; the end of time if none is idle.
+  // When the longest-idle connection became idle; SteadyTime::max() if none is idle.
   SteadyTime idle_since() const;
-  // Closes that connection, and returns its ticket for a newcomer to take; null if there is none.
+  // Closes that connection, and returns its ticket for a new one to use; null if there is none.
   ConnectionCount::Ticket evict_idle();
   // The same for the newest connection of a caller that has most of them, if `may_evict` that one.
   ConnectionCount::Ticket evict_from_majority(
@@ -74,8 +74,8 @@ class ClientConnections {
   SteadyTime counted_at_ = SteadyTime::min();
 };
 
-// What serving a client's connection takes in any protocol: waiting for requests, for no longer
-// than allowed, and closing without losing the last reply.
+// The protocol-independent part of a client connection: waiting for requests with a timeout, and
+// closing without losing the last reply.
 class ClientSession : public LoopOwned,
                       protected Connection::Handler,
                       public Link<ClientConnections>,
@@ -84,7 +84,7 @@ class ClientSession : public LoopOwned,
   ClientSession(ClientConnections& client_connections, NewClient client);
 
  protected:
-  // Takes over the connection of a session that then retires.
+  // Takes over the connection of another session, which is then destroyed.
   explicit ClientSession(ClientSession* predecessor);
 
   ClientConnections& client_connections() const { return client_connections_; }
@@ -93,12 +93,12 @@ class ClientSession : public LoopOwned,
   void set_client(const IpAddress& address);
   void set_secure() { peer_.secure = true; }
 
-  // No request is under way: the connection may be evicted, and has `patience` to bring one.
-  void become_idle(Duration patience);
-  // A head has begun, and has `request_head` to end. The turn to be evicted stays as it was.
+  // No request is in progress. The connection may be evicted, and must send one within `timeout`.
+  void become_idle(Duration timeout);
+  // A head has begun, and must end within `request_head`. The eviction order does not change.
   void expect_head();
   void become_busy();
-  void become_busy(Duration patience);
+  void become_busy(Duration timeout);
 
   enum class CloseMode : std::uint8_t {
     none,
@@ -106,18 +106,18 @@ class ClientSession : public LoopOwned,
     // For a client that may still be sending. Closing on unread input would send a reset, and
     // that can erase the reply; so the output is ended first, and input dropped for a while.
     linger,
-    // For a reply that nothing else would show to be cut short.
+    // For a truncated reply that would otherwise look complete.
     reset,
   };
   // Ends the session when its output has been sent. No more of the calls below are made.
   void close_after_output(CloseMode mode);
   bool client_finished_sending() const { return client_finished_sending_; }
-  bool is_leaving() const { return close_mode_ != CloseMode::none; }
+  bool is_closing() const { return close_mode_ != CloseMode::none; }
 
-  // The connection's own, which a protocol adds to.
-  MemoryUse holding();
-  void list_memory_use(std::vector<MemoryUse>& uses) override { uses.push_back(holding()); }
-  void give_up_memory(std::int32_t /*stream*/) override { cut_off("memory is short"); }
+  // The connection's memory, to which each protocol adds its own.
+  MemoryUse memory_use();
+  void list_memory_use(std::vector<MemoryUse>& uses) override { uses.push_back(memory_use()); }
+  void give_up_memory(std::int32_t /*stream*/) override { abort_connection("memory is short"); }
 
   virtual std::size_t receive(std::string_view bytes) = 0;
   virtual void on_client_finished_sending() { close_after_output(CloseMode::close); }
@@ -137,9 +137,9 @@ class ClientSession : public LoopOwned,
   bool is_from(const IpAddress& caller) const {
     return peer_.address.caller_id() == caller.caller_id();
   }
-  void wait_for_request(Duration patience);
+  void wait_for_request(Duration timeout);
   void on_deadline();
-  void cut_off(std::string_view reason);
+  void abort_connection(std::string_view reason);
   void end();
 
   ClientConnections& client_connections_;
@@ -147,9 +147,9 @@ class ClientSession : public LoopOwned,
   std::unique_ptr<Connection> connection_;
   http::Peer peer_;
   Deadline deadline_;
-  // When it fell idle or, while leaving, was last seen to take output.
-  SteadyTime quiet_since_;
-  // While leaving: how much had been sent when the deadline was last set.
+  // When it became idle or, while closing, when the client last read some output.
+  SteadyTime last_active_;
+  // While closing: how much had been sent when the deadline was last set.
   std::uint64_t bytes_sent_ = 0;
   CloseMode close_mode_ = CloseMode::none;
   bool client_finished_sending_ = false;

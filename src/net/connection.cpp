@@ -8,8 +8,8 @@ namespace {
 
 // From this size on, a system call costs less than a copy into the output buffer.
 constexpr std::size_t direct_write_size = 16 * 1024;
-// With its session and its place in the loop.
-constexpr std::ptrdiff_t plain_connection_memory = 1024;
+// An estimate for a connection without TLS, including its session and its entries in the loop.
+constexpr std::ptrdiff_t connection_memory = 1024;
 
 }  // namespace
 
@@ -19,11 +19,11 @@ Connection::Connection(Loop& loop, Socket socket, Role role, Handler& handler)
       socket_(std::move(socket)),
       input_(loop.buffers()),
       output_(loop.buffers()),
-      dialled_(role == Role::dialled),
-      connecting_(dialled_),
-      writable_(!dialled_) {
-  counted_memory += plain_connection_memory;
-  if (dialled_) ++loop_.outgoing_connections;
+      is_outgoing_(role == Role::dialled),
+      connecting_(is_outgoing_),
+      writable_(!is_outgoing_) {
+  counted_memory += connection_memory;
+  if (is_outgoing_) ++loop_.outgoing_connections;
   if (!readiness_.start(loop, socket_.descriptor(), *this)) {
     write_error_ = ENOSPC;
     loop_.defer(flush_);
@@ -34,34 +34,34 @@ Connection::Connection(Loop& loop, Socket socket, Role role, Handler& handler)
 
 Connection::~Connection() {
   close();
-  counted_memory -= plain_connection_memory;
-  if (dialled_) --loop_.outgoing_connections;
+  counted_memory -= connection_memory;
+  if (is_outgoing_) --loop_.outgoing_connections;
 }
 
 std::size_t Connection::fixed_memory() const {
-  return plain_connection_memory + (secure_ ? secure_->session.memory() : 0);
+  return connection_memory + (tls_ ? tls_->engine.memory() : 0);
 }
 
 std::size_t Connection::buffered_memory() const {
-  return input_.capacity() + output_.capacity() + (secure_ ? secure_->plaintext.capacity() : 0);
+  return input_.capacity() + output_.capacity() + (tls_ ? tls_->plaintext.capacity() : 0);
 }
 
 void Connection::hand_over(Handler& handler) {
   handler_ = &handler;
   paused_ = false;
-  must_offer_again_ = true;
-  loop_.defer(pump_);
+  must_redeliver_ = true;
+  loop_.defer(process_input_);
 }
 
 void Connection::accept_tls(std::shared_ptr<const tls::ServerContext> context) {
-  secure_ = std::make_unique<Secure>(loop_.buffers(), output_, std::move(context));
-  secure_->has_early_ciphertext = true;
-  loop_.defer(pump_);
+  tls_ = std::make_unique<TlsState>(loop_.buffers(), output_, std::move(context));
+  tls_->has_early_ciphertext = true;
+  loop_.defer(process_input_);
 }
 
 void Connection::connect_tls(const tls::ClientContext& context, const std::string& server_name,
                              bool offer_http2) {
-  secure_ = std::make_unique<Secure>(loop_.buffers(), output_, context, server_name, offer_http2);
+  tls_ = std::make_unique<TlsState>(loop_.buffers(), output_, context, server_name, offer_http2);
 }
 
 // Input
@@ -74,8 +74,8 @@ void Connection::on_readable() {
     return;
   }
   readable_ = true;
-  pump();
-  if (paused_ && !dialled_ && socket_ && has_input_ended()) handler_->on_input_end_ahead();
+  process_input();
+  if (paused_ && !is_outgoing_ && socket_ && has_input_ended()) handler_->on_input_end_ahead();
 }
 
 void Connection::resume() {
@@ -85,33 +85,33 @@ void Connection::resume() {
 }
 
 void Connection::yield() {
-  must_offer_again_ = true;
-  loop_.defer_to_next_turn(pump_);
+  must_redeliver_ = true;
+  loop_.defer_to_next_turn(process_input_);
 }
 
 void Connection::report_input_end_again() {
   input_end_reported_ = false;
-  loop_.defer(pump_);
+  loop_.defer(process_input_);
 }
 
 // Reads once, so that a busy peer takes turns with the others.
-void Connection::pump() {
-  const auto may_go_on = [this] { return socket_ && !paused_ && !connecting_; };
-  if (secure_ && std::exchange(secure_->has_early_ciphertext, false) && !input_.empty()) {
+void Connection::process_input() {
+  const auto can_read = [this] { return socket_ && !paused_ && !connecting_; };
+  if (tls_ && std::exchange(tls_->has_early_ciphertext, false) && !input_.empty()) {
     const std::string ciphertext(input_.view());
     input_.clear();
     decrypt(ciphertext);
   }
-  if (may_go_on() && must_offer_again_) deliver({});
-  if (may_go_on() && readable_ && !input_ended_ && !must_offer_again_) read();
+  if (can_read() && must_redeliver_) deliver({});
+  if (can_read() && readable_ && !input_ended_ && !must_redeliver_) read();
   if (paused_) return read_ahead();
-  if (!may_go_on() || must_offer_again_ || input_end_reported_) return;
+  if (!can_read() || must_redeliver_ || input_end_reported_) return;
   if (input_ended_) {
     input_end_reported_ = true;
     handler_->on_input_end();
     if (write_error_ != 0) loop_.defer(flush_);
   } else if (readable_) {
-    loop_.defer_to_next_turn(pump_);
+    loop_.defer_to_next_turn(process_input_);
   }
 }
 
@@ -119,37 +119,39 @@ void Connection::read_ahead() {
   if (!socket_ || !readable_ || input_ended_) return;
   const http::ReadAhead wanted = handler_->wants_read_ahead(input_.size());
   // A socket whose buffer is full brings no further event.
-  if (wanted == http::ReadAhead::ask_later) loop_.defer_until_quiet(look_again_);
+  if (wanted == http::ReadAhead::ask_later) loop_.defer_until_quiet(recheck_);
   if (wanted != http::ReadAhead::yes) return;
   read();
   if (!socket_) return;
-  input_ended_ ? handler_->on_input_end_ahead() : loop_.defer_to_next_turn(pump_);
+  input_ended_ ? handler_->on_input_end_ahead() : loop_.defer_to_next_turn(process_input_);
 }
 
 void Connection::read() {
   const std::span<char> buffer = loop_.read_buffer();
   // A server's end must be seen at once: it may end a reply, or rule out reusing the connection.
-  const Transfer transfer = dialled_ ? socket_.read_and_look_ahead(buffer) : socket_.read(buffer);
+  const Transfer transfer =
+      is_outgoing_ ? socket_.read_and_look_ahead(buffer) : socket_.read(buffer);
   readable_ = transfer.more;
   if (transfer.size > 0) {
-    // An end or a reset that came with these bytes is not announced again, so look once more later.
-    loop_.defer_until_quiet(look_again_);
+    // epoll does not report again an EOF or a reset that came with these bytes, so check once more
+    // later.
+    loop_.defer_until_quiet(recheck_);
     const std::string_view bytes(buffer.data(), transfer.size);
-    secure_ ? decrypt(bytes) : deliver(bytes);
+    tls_ ? decrypt(bytes) : deliver(bytes);
   } else if (transfer.error == 0) {
     input_ended_ = true;
-    ended_cleanly_ = !secure_ && write_error_ == 0;
+    ended_cleanly_ = !tls_ && write_error_ == 0;
   } else if (transfer.error != EAGAIN) {
     close_and_report(describe_error(transfer.error));
   }
 }
 
 void Connection::decrypt(std::string_view ciphertext) {
-  const auto result = secure_->session.decrypt(ciphertext, loop_.plaintext_buffer());
+  const auto result = tls_->engine.decrypt(ciphertext, loop_.plaintext_buffer());
   if (!output_.empty()) loop_.defer(flush_);
   if (result.ended) input_ended_ = ended_cleanly_ = true;
-  if (!secure_->established && result.error.empty() && secure_->session.is_established()) {
-    secure_->established = true;
+  if (!tls_->established && result.error.empty() && tls_->engine.is_established()) {
+    tls_->established = true;
     handler_->on_established();
   }
   if (socket_ && !result.plaintext.empty()) deliver(result.plaintext);
@@ -162,7 +164,7 @@ void Connection::decrypt(std::string_view ciphertext) {
 // Bytes are copied only if the handler leaves some, or left some before.
 void Connection::deliver(std::string_view fresh) {
   if (paused_) return input_.append(fresh);
-  must_offer_again_ = false;
+  must_redeliver_ = false;
   if (input_.empty()) {
     if (!fresh.empty()) input_.append(fresh.substr(handler_->on_input(fresh)));
   } else {
@@ -178,28 +180,28 @@ void Connection::write(std::string_view bytes, std::string_view suffix) {
     copy_text(copy_text(extend(bytes.size() + suffix.size()), bytes), suffix);
     return;
   }
-  if (secure_) {
-    seal();
-    secure_->session.encrypt(bytes);
-    secure_->plaintext.append(suffix);
+  if (tls_) {
+    encrypt_pending();
+    tls_->engine.encrypt(bytes);
+    tls_->plaintext.append(suffix);
   } else {
     send(bytes, suffix);
   }
-  if (congested()) owes_drained_ = true;
+  if (congested()) notify_drained_ = true;
   loop_.defer(flush_);
 }
 
 char* Connection::extend(std::size_t size) {
   loop_.defer_write(flush_);
   char* const added = staging().extend(size);
-  if (congested()) owes_drained_ = true;
+  if (congested()) notify_drained_ = true;
   return added;
 }
 
-void Connection::seal() {
-  if (!secure_ || secure_->plaintext.empty()) return;
-  secure_->session.encrypt(secure_->plaintext.view());
-  secure_->plaintext.clear();
+void Connection::encrypt_pending() {
+  if (!tls_ || tls_->plaintext.empty()) return;
+  tls_->engine.encrypt(tls_->plaintext.view());
+  tls_->plaintext.clear();
 }
 
 // Sends the output buffer and then the arguments, and keeps what the kernel does not take.
@@ -218,7 +220,7 @@ void Connection::send(std::string_view bytes, std::string_view suffix) {
     bytes_sent_ += sent;
     if (sent < total) {
       writable_ = false;
-      owes_drained_ = true;
+      notify_drained_ = true;
       readiness_.await_writable();
     }
   }
@@ -237,53 +239,53 @@ void Connection::on_writable() {
   if (connecting_) {
     if (const int error = socket_.error()) return close_and_report(describe_error(error));
     connecting_ = false;
-    if (readable_) loop_.defer(pump_);
-    if (!secure_) handler_->on_established();
+    if (readable_) loop_.defer(process_input_);
+    if (!tls_) handler_->on_established();
   }
   flush();
 }
 
 void Connection::flush() {
   if (!socket_) return;
-  seal();
+  encrypt_pending();
   send();
   if (write_error_ != 0) {
     // A server that stops reading a request may well have answered it: read that first.
-    const bool may_have_reply = dialled_ && !connecting_ && !input_end_reported_;
+    const bool may_have_reply = is_outgoing_ && !connecting_ && !input_end_reported_;
     if (!may_have_reply) return close_and_report(describe_error(write_error_));
     readable_ = true;
-    return loop_.defer(pump_);
+    return loop_.defer(process_input_);
   }
   if (!output_.empty()) return;
-  carry_out_ending();
-  if (socket_ && owes_drained_) {
-    owes_drained_ = false;
+  finish_shutdown();
+  if (socket_ && notify_drained_) {
+    notify_drained_ = false;
     handler_->on_drained();
   }
 }
 
 // Ending
 
-void Connection::end_output() { end_with(Ending::output); }
-void Connection::close_when_sent() { end_with(Ending::close); }
-void Connection::reset_when_sent() { end_with(Ending::reset); }
+void Connection::end_output() { schedule_shutdown(Shutdown::output); }
+void Connection::close_when_sent() { schedule_shutdown(Shutdown::close); }
+void Connection::reset_when_sent() { schedule_shutdown(Shutdown::reset); }
 
-void Connection::end_with(Ending ending) {
+void Connection::schedule_shutdown(Shutdown shutdown) {
   if (!socket_) return;
-  seal();
-  if (secure_ && secure_->established && ending_ == Ending::none && ending != Ending::reset) {
-    secure_->session.end_output();
+  encrypt_pending();
+  if (tls_ && tls_->established && shutdown_ == Shutdown::none && shutdown != Shutdown::reset) {
+    tls_->engine.end_output();
   }
-  ending_ = ending;
+  shutdown_ = shutdown;
   loop_.defer(flush_);
 }
 
-void Connection::carry_out_ending() {
-  if (ending_ == Ending::output) {
+void Connection::finish_shutdown() {
+  if (shutdown_ == Shutdown::output) {
     socket_.shut_down_output();
-    ending_ = Ending::output_ended;
-  } else if (ending_ >= Ending::close) {
-    if (ending_ == Ending::reset) socket_.reset_on_close();
+    shutdown_ = Shutdown::output_ended;
+  } else if (shutdown_ >= Shutdown::close) {
+    if (shutdown_ == Shutdown::reset) socket_.reset_on_close();
     close_and_report({});
   }
 }

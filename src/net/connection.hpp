@@ -9,7 +9,7 @@
 #include "net/events.hpp"
 #include "net/loop.hpp"
 #include "net/socket.hpp"
-#include "tls/session.hpp"
+#include "tls/engine.hpp"
 
 namespace penstock::net {
 
@@ -27,10 +27,11 @@ class Connection final : Readiness::Handler {
     virtual std::size_t on_input(std::string_view bytes) = 0;
     // The peer will send no more, but may still be reading.
     virtual void on_input_end() = 0;
-    // The same has happened behind input that is paused. It may be said more than once.
+    // The peer has ended its input while reading is paused. This may be called more than once.
     virtual void on_input_end_ahead() {}
-    // Whether to go on reading while paused, with this much held. That is offered after resume().
-    virtual http::ReadAhead wants_read_ahead(std::size_t /*held*/) const {
+    // Whether to keep reading while paused, with this much buffered. That input is delivered after
+    // resume().
+    virtual http::ReadAhead wants_read_ahead(std::size_t /*buffered*/) const {
       return http::ReadAhead::no;
     }
     // Output that had been held up has all been sent.
@@ -56,7 +57,7 @@ class Connection final : Readiness::Handler {
   void accept_tls(std::shared_ptr<const tls::ServerContext> context);
   void connect_tls(const tls::ClientContext& context, const std::string& server_name,
                    bool offer_http2);
-  const tls::Session* tls() const { return secure_ ? &secure_->session : nullptr; }
+  const tls::Engine* tls() const { return tls_ ? &tls_->engine : nullptr; }
 
   void write(std::string_view bytes, std::string_view suffix = {});
   // Adds `size` bytes to the output, for the caller to fill at once.
@@ -85,19 +86,19 @@ class Connection final : Readiness::Handler {
   void close_when_sent();
   void reset_when_sent();
   void reset_on_close() const { socket_.reset_on_close(); }
-  // At once, and without a word to the handler.
+  // Closes at once, without calling the handler.
   void close();
 
  private:
-  enum class Ending : std::uint8_t { none, output, output_ended, close, reset };
+  enum class Shutdown : std::uint8_t { none, output, output_ended, close, reset };
 
-  struct Secure {
+  struct TlsState {
     template <class... Arguments>
-    explicit Secure(BufferPool& pool, Buffer& wire, Arguments&&... arguments)
-        : plaintext(pool), session(std::forward<Arguments>(arguments)..., wire) {}
+    explicit TlsState(BufferPool& pool, Buffer& output, Arguments&&... arguments)
+        : plaintext(pool), engine(std::forward<Arguments>(arguments)..., output) {}
 
     Buffer plaintext;
-    tls::Session session;
+    tls::Engine engine;
     bool established = false;
     // The input buffer holds the start of the handshake.
     bool has_early_ciphertext = false;
@@ -106,19 +107,19 @@ class Connection final : Readiness::Handler {
   void on_readable() override;
   void on_writable() override;
 
-  void pump();
+  void process_input();
   void read_ahead();
   void read();
   void decrypt(std::string_view ciphertext);
   void deliver(std::string_view fresh);
 
-  Buffer& staging() { return secure_ ? secure_->plaintext : output_; }
-  std::size_t unsent() const { return output_.size() + (secure_ ? secure_->plaintext.size() : 0); }
-  void seal();
+  Buffer& staging() { return tls_ ? tls_->plaintext : output_; }
+  std::size_t unsent() const { return output_.size() + (tls_ ? tls_->plaintext.size() : 0); }
+  void encrypt_pending();
   void send(std::string_view bytes = {}, std::string_view suffix = {});
   void flush();
-  void end_with(Ending ending);
-  void carry_out_ending();
+  void schedule_shutdown(Shutdown shutdown);
+  void finish_shutdown();
   void close_and_report(std::string_view reason);
 
   Loop& loop_;
@@ -129,24 +130,24 @@ class Connection final : Readiness::Handler {
   Readiness readiness_;
   Buffer input_;
   Buffer output_;
-  std::unique_ptr<Secure> secure_;
-  Task pump_ = Task::of<&Connection::pump>(this);
+  std::unique_ptr<TlsState> tls_;
+  Task process_input_ = Task::of<&Connection::process_input>(this);
   Task flush_ = Task::of<&Connection::flush>(this);
-  Task look_again_ = Task::of<&Connection::on_readable>(this);
+  Task recheck_ = Task::of<&Connection::on_readable>(this);
   std::uint64_t bytes_sent_ = 0;
 
-  Ending ending_ = Ending::none;
-  bool dialled_ : 1;
+  Shutdown shutdown_ = Shutdown::none;
+  bool is_outgoing_ : 1;
   bool connecting_ : 1;
   bool readable_ : 1 = false;
   bool writable_ : 1;
   bool paused_ : 1 = false;
-  // The handler has yet to see what `input_` holds since it last paused or changed.
-  bool must_offer_again_ : 1 = false;
+  // `input_` must be delivered again, because the handler has paused, yielded or been replaced.
+  bool must_redeliver_ : 1 = false;
   bool input_ended_ : 1 = false;
   bool input_end_reported_ : 1 = false;
   bool ended_cleanly_ : 1 = false;
-  bool owes_drained_ : 1 = false;
+  bool notify_drained_ : 1 = false;
 };
 
 }  // namespace penstock::net

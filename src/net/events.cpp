@@ -112,7 +112,7 @@ struct Timer::State {
   Loop& loop;
   std::function<void()> on_expiry;
   asio::steady_timer timer{loop.context()};
-  // Tells a wait that has been replaced, even if it had already expired by then.
+  // Identifies the current wait, so that a replaced one is ignored even if it had already expired.
   std::uint64_t generation = 0;
 };
 

@@ -9,8 +9,8 @@
 // Things outside the loop that wake it. Each stops calling back once it is destroyed.
 namespace penstock::net {
 
-// Tells when a descriptor becomes ready. It reports changes, not states: a reader that leaves
-// bytes behind hears nothing until more arrive.
+// Reports when a descriptor becomes ready. It is edge-triggered: a reader that leaves bytes unread
+// is not called again until more arrive.
 class Readiness {
  public:
   class Handler {

@@ -10,7 +10,7 @@ namespace penstock::net {
 namespace asio = boost::asio;
 
 struct Loop::Asio {
-  struct Address {
+  struct WeakRef {
     std::mutex mutex;
     Loop* loop = nullptr;
   };
@@ -18,26 +18,26 @@ struct Loop::Asio {
   // One thread does all the I/O, so the reactor needs no locks; posts from others stay safe.
   asio::io_context context{BOOST_ASIO_CONCURRENCY_HINT_UNSAFE_IO};
   asio::steady_timer ticker{context};
-  std::shared_ptr<Address> address = std::make_shared<Address>();
+  std::shared_ptr<WeakRef> weak_ref = std::make_shared<WeakRef>();
 };
 
 Loop::Loop()
     : asio_(std::make_unique<Asio>()),
       scratch_(std::make_unique_for_overwrite<char[]>(3 * read_size)) {
-  asio_->address->loop = this;
+  asio_->weak_ref->loop = this;
   schedule_tick();
 }
 
 Loop::~Loop() {
   {
-    const std::lock_guard lock(asio_->address->mutex);
-    asio_->address->loop = nullptr;
+    const std::lock_guard lock(asio_->weak_ref->mutex);
+    asio_->weak_ref->loop = nullptr;
   }
-  while (!residents_.empty() || !retired_.empty()) {
-    retired_.splice(retired_.end(), residents_);
-    delete &retired_.front();
+  while (!owned_.empty() || !to_destroy_.empty()) {
+    to_destroy_.splice(to_destroy_.end(), owned_);
+    delete &to_destroy_.front();
   }
-  // Work that never ran may hold things that need the rest of the loop as they go.
+  // Posted work that never ran may own objects whose destructors need the rest of the loop.
   asio_.reset();
 }
 
@@ -59,9 +59,9 @@ void Loop::post(std::function<void()> work) {
 }
 
 std::function<void(std::function<void()>)> Loop::weak_poster() const {
-  return [address = asio_->address](std::function<void()> work) {
-    const std::lock_guard lock(address->mutex);
-    if (address->loop != nullptr) address->loop->post(std::move(work));
+  return [weak_ref = asio_->weak_ref](std::function<void()> work) {
+    const std::lock_guard lock(weak_ref->mutex);
+    if (weak_ref->loop != nullptr) weak_ref->loop->post(std::move(work));
   };
 }
 
@@ -77,7 +77,7 @@ void Loop::post_next_turn() {
     run_each(next_turn_);
     while (!writes_.empty()) {
       deferred_.splice(deferred_.end(), writes_);
-      settle();
+      run_deferred();
     }
     next_turn_posted_ = false;
     if (!next_turn_.empty()) post_next_turn();
@@ -98,10 +98,10 @@ void Loop::run_each(List<Task>& tasks) {
 // The wall clock is read once a tick, and follows the steady one in between.
 void Loop::read_clock() { now_ = now_ + (std::chrono::steady_clock::now() - now_.steady); }
 
-void Loop::settle() {
-  while (!deferred_.empty() || !retired_.empty()) {
+void Loop::run_deferred() {
+  while (!deferred_.empty() || !to_destroy_.empty()) {
     if (deferred_.empty()) {
-      delete &retired_.front();
+      delete &to_destroy_.front();
     } else {
       const Task& task = deferred_.front();
       deferred_.pop_front();
@@ -122,7 +122,7 @@ void Loop::note_memory_changed() {
 
 std::vector<MemoryUse> Loop::list_memory_use() {
   std::vector<MemoryUse> uses;
-  for (LoopOwned& resident : residents_) resident.list_memory_use(uses);
+  for (LoopOwned& object : owned_) object.list_memory_use(uses);
   return uses;
 }
 
@@ -135,8 +135,8 @@ void Loop::schedule_tick() {
     const SteadyTime due = asio_->ticker.expiry();
     schedule_tick();
     now_ = Instant::now();
-    run_each(asked_last_tick_);
-    asked_last_tick_.swap(asked_this_tick_);
+    run_each(quiet_last_tick_);
+    quiet_last_tick_.swap(quiet_this_tick_);
     expire_deadlines(due);
   });
 }
@@ -150,11 +150,11 @@ void Loop::expire_deadlines(SteadyTime up_to) {
   }
 }
 
-LoopOwned::LoopOwned(Loop& loop) : loop_(loop) { loop.residents_.push_back(*this); }
+LoopOwned::LoopOwned(Loop& loop) : loop_(loop) { loop.owned_.push_back(*this); }
 
 void LoopOwned::destroy_later() {
   unlink();
-  loop_.retired_.push_back(*this);
+  loop_.to_destroy_.push_back(*this);
 }
 
 Deadline::Deadline(Loop& loop, std::function<void()> on_expiry) : loop_(loop) {

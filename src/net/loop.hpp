@@ -20,12 +20,12 @@ namespace penstock::net {
 class Loop;
 class LoopOwned;
 
-// Memory that a resident holds on a caller's behalf, and can give up.
+// Memory that a LoopOwned object uses for one caller, and can free.
 struct MemoryUse {
-  LoopOwned* holder;
-  // As IpAddress::caller_id() has it; 0 for nobody's, such as an idle upstream connection's.
+  LoopOwned* owner;
+  // An IpAddress::caller_id(); 0 if there is no caller, as for an idle upstream connection.
   std::uint64_t caller = 0;
-  // What any such holder takes, and what this one has been sent.
+  // The constant overhead, and the data that is buffered.
   std::size_t fixed = 0;
   std::size_t buffered = 0;
   SteadyTime since;
@@ -35,7 +35,7 @@ struct MemoryUse {
   std::size_t bytes() const { return fixed + buffered; }
 };
 
-// Work that waits for its turn on a loop. Destroying it withdraws it.
+// Deferred work on a loop. Destroying it cancels it.
 class Task : public Link<> {
  public:
   template <auto method, class Object>
@@ -65,15 +65,16 @@ class LoopOwned : public Link<LoopOwned> {
   Loop& loop() const { return loop_; }
 
   virtual void list_memory_use(std::vector<MemoryUse>& /*uses*/) {}
-  // Ends one of them. It may have ended since it was listed, within the same event.
+  // Frees a listed use by ending its stream, or the whole object for 0. That may have ended since
+  // it was listed, within the same event.
   virtual void give_up_memory(std::int32_t /*stream*/) {}
 
  private:
   Loop& loop_;
 };
 
-// A time limit, cheap enough to move on every read: setting it stores one integer, and the loop
-// looks over all of them at each tick.
+// A timeout that is cheap enough to reset on every read: setting it stores one integer, and the
+// loop scans all of them at each tick.
 class Deadline {
  public:
   Deadline(Loop& loop, std::function<void()> on_expiry);
@@ -117,8 +118,7 @@ class Loop {
   // post(), for a thread that may outlive the loop; work that comes too late is dropped.
   std::function<void(std::function<void()>)> weak_poster() const;
 
-  // Runs the task when the current event has been handled. A task waits once, however often it
-  // is asked for.
+  // Runs the task after the current event. A task that is deferred several times runs once.
   void defer(Task& task) {
     task.unlink();
     deferred_.push_back(task);
@@ -135,16 +135,16 @@ class Loop {
     if (!next_turn_posted_) post_next_turn();
   }
 
-  // Runs the task once a whole tick has passed without its being asked for again.
+  // Runs the task once a whole tick has passed without another call for it.
   void defer_until_quiet(Task& task) {
     task.unlink();
-    asked_this_tick_.push_back(task);
+    quiet_this_tick_.push_back(task);
   }
 
   // When the current event began.
   const Instant& now() const { return now_; }
 
-  // Whether the current event has had more than its turn. It reads the clock.
+  // Whether the current event has used up its time slice. It reads the clock.
   bool is_turn_over() const {
     return std::chrono::steady_clock::now() - now_.steady > std::chrono::milliseconds(1);
   }
@@ -161,7 +161,7 @@ class Loop {
   bool has_room_for(std::size_t bytes) const {
     return memory_watcher_ == nullptr || memory_watcher_->has_room_for(bytes);
   }
-  // For what could be done without, and so must not leave others short.
+  // For optional uses, which must not take memory that others need.
   bool has_memory_to_spare(std::size_t bytes) const {
     return memory_watcher_ == nullptr || memory_watcher_->has_memory_to_spare(bytes);
   }
@@ -171,20 +171,20 @@ class Loop {
   void set_memory_state(std::size_t step, bool is_short);
   std::vector<MemoryUse> list_memory_use();
 
-  // Connections that were dialled from this loop, and still exist.
+  // The number of outgoing connections that exist on this loop.
   std::size_t outgoing_connections = 0;
 
-  // For the classes that bring Asio's events to the loop: each is handled through this.
+  // Every event from Asio must be handled through this.
   template <class Handler>
   void handle_event(const Handler& handler) {
     read_clock();
     handler();
-    settle();
+    run_deferred();
     if (std::abs(counted_memory - memory_seen_) > memory_step_) [[unlikely]]
       note_memory_changed();
   }
-  // Runs what has been deferred, and destroys what has retired.
-  void settle();
+  // Runs the deferred tasks, and destroys the objects that called destroy_later().
+  void run_deferred();
   boost::asio::io_context& context();
 
  private:
@@ -213,10 +213,10 @@ class Loop {
   List<Task> next_turn_;
   List<Task> writes_;
   bool next_turn_posted_ = false;
-  List<Task> asked_this_tick_;
-  List<Task> asked_last_tick_;
-  List<LoopOwned, LoopOwned> residents_;
-  List<LoopOwned, LoopOwned> retired_;
+  List<Task> quiet_this_tick_;
+  List<Task> quiet_last_tick_;
+  List<LoopOwned, LoopOwned> owned_;
+  List<LoopOwned, LoopOwned> to_destroy_;
 
   // Times apart from actions, so that a tick scans one compact array.
   std::vector<SteadyTime> deadline_times_;

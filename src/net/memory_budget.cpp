@@ -7,8 +7,8 @@
 namespace penstock::net {
 namespace {
 
-// An older survey of another worker says too little about who holds its memory now.
-constexpr Duration survey_lifetime = std::chrono::milliseconds(250);
+// Another worker's per-caller usage is too stale to use after this long.
+constexpr Duration report_lifetime = std::chrono::milliseconds(250);
 
 // The level to which the largest amounts must be cut for their sum to fall by `cut`.
 std::size_t level_for_cut(std::vector<std::size_t> amounts, std::size_t cut) {
@@ -24,8 +24,8 @@ std::size_t level_for_cut(std::vector<std::size_t> amounts, std::size_t cut) {
   return 0;
 }
 
-// Who holds one worker's memory, going by a survey that it may have grown or shrunk since.
-struct Survey {
+// One worker's last report of usage by caller, scaled to what the worker uses now.
+struct ScaledReport {
   const MemoryByCaller* callers;
   double scale;
 
@@ -39,16 +39,16 @@ struct Survey {
   }
 };
 
-Survey scaled_to(const MemoryByCaller& callers, std::size_t held) {
+ScaledReport scaled_to(const MemoryByCaller& callers, std::size_t held) {
   const std::size_t sum = std::ranges::fold_left(callers | std::views::values, 1UZ, std::plus());
   return {&callers, static_cast<double>(held) / static_cast<double>(sum)};
 }
 
 // A caller gives up its memory on the workers where it has most.
-std::size_t level_on_each_worker(const std::vector<Survey>& surveys, std::uint64_t caller,
+std::size_t level_on_each_worker(const std::vector<ScaledReport>& reports, std::uint64_t caller,
                                  std::size_t cut) {
-  const auto held = [&](const Survey& survey) { return survey.held_by(caller); };
-  return level_for_cut(surveys | std::views::transform(held) | std::ranges::to<std::vector>(), cut);
+  const auto held = [&](const ScaledReport& report) { return report.held_by(caller); };
+  return level_for_cut(reports | std::views::transform(held) | std::ranges::to<std::vector>(), cut);
 }
 
 }  // namespace
@@ -69,22 +69,22 @@ MemoryByCaller MemoryBudget::find_excess(std::size_t worker, MemoryByCaller held
   const std::lock_guard lock(mutex_);
   Worker& own = workers_[worker];
   own.callers = std::move(held);
-  own.surveyed_at = now;
+  own.reported_at = now;
 
-  std::vector<Survey> surveys{{&own.callers, 1}};
-  // A worker with no survey counts as one caller, until it has made one.
+  std::vector<ScaledReport> reports{{&own.callers, 1}};
+  // A worker with no recent report counts as one caller.
   std::vector<std::size_t> amounts;
   for (Worker& other : workers_) {
-    if (other.surveyed_at < now - survey_lifetime) {
+    if (other.reported_at < now - report_lifetime) {
       other.callers = {};
       amounts.push_back(other.held);
     } else if (&other != &own) {
-      surveys.push_back(scaled_to(other.callers, other.held));
+      reports.push_back(scaled_to(other.callers, other.held));
     }
   }
   MemoryByCaller totals;
-  for (const Survey& survey : surveys) {
-    for (const auto& [caller, bytes] : *survey.callers) totals[caller] += survey.scaled(bytes);
+  for (const ScaledReport& report : reports) {
+    for (const auto& [caller, bytes] : *report.callers) totals[caller] += report.scaled(bytes);
   }
   amounts.append_range(totals | std::views::values);
 
@@ -93,7 +93,7 @@ MemoryByCaller MemoryBudget::find_excess(std::size_t worker, MemoryByCaller held
   MemoryByCaller excess;
   for (const auto& [caller, bytes] : own.callers) {
     if (totals[caller] <= level) continue;
-    const std::size_t kept = level_on_each_worker(surveys, caller, totals[caller] - level);
+    const std::size_t kept = level_on_each_worker(reports, caller, totals[caller] - level);
     if (bytes > kept) excess[caller] = bytes - kept;
   }
   for (const auto& [caller, bytes] : excess) own.callers[caller] -= bytes;

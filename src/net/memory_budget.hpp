@@ -54,7 +54,7 @@ class MemoryBudget {
     std::function<void()> alert;
     // Under the mutex.
     MemoryByCaller callers;
-    SteadyTime surveyed_at = SteadyTime::min();
+    SteadyTime reported_at = SteadyTime::min();
   };
 
   std::deque<Worker> workers_;

@@ -11,20 +11,20 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Spares go this often, so that a burst leaves nothing behind.
+// Spare blocks are freed this often, so that a burst leaves nothing behind.
 constexpr Duration spare_lifetime = 2s;
-// Holdings that differ by less than this count as one size.
+// Uses that differ by less than this count as the same size.
 constexpr std::size_t size_step = 16 * 1024;
 
-// Its connection may be TLS and HTTP/2, but it has sent little, and has only just come.
-bool is_small_newcomer(const MemoryUse& holding, SteadyTime now) {
-  return holding.buffered <= size_step && holding.fixed <= 128 * 1024 && now - holding.since < 1s;
+// A new connection that has sent little. It may be TLS and HTTP/2.
+bool is_small_and_new(const MemoryUse& use, SteadyTime now) {
+  return use.buffered <= size_step && use.fixed <= 128 * 1024 && now - use.since < 1s;
 }
 
-// Of one caller's holdings, the lowest goes first: the largest, and among those the oldest.
-auto refusal_order(const MemoryUse& holding, SteadyTime now) {
-  const std::size_t size = is_small_newcomer(holding, now) ? 0 : holding.bytes() / size_step;
-  return std::pair(-static_cast<std::ptrdiff_t>(size), holding.since);
+// The sort key for one caller's uses: the largest is dropped first, and among those the oldest.
+auto refusal_order(const MemoryUse& use, SteadyTime now) {
+  const std::size_t size = is_small_and_new(use, now) ? 0 : use.bytes() / size_step;
+  return std::pair(-static_cast<std::ptrdiff_t>(size), use.since);
 }
 
 }  // namespace
@@ -55,7 +55,7 @@ void MemoryGuard::publish() {
 
 void MemoryGuard::on_memory_changed() {
   publish();
-  if (budget_.total() <= budget_.refusal_level() || counted_memory < next_survey_at_) return;
+  if (budget_.total() <= budget_.refusal_level() || counted_memory < next_report_at_) return;
   make_room();
   if (budget_.total() > budget_.recovery_level()) budget_.alert_others(worker_);
 }
@@ -65,14 +65,14 @@ void MemoryGuard::on_tick() {
   if (loop_.is_short_of_memory() || loop_.now().steady - spares_freed_at_ >= spare_lifetime) {
     free_spares();
   }
-  next_survey_at_ = 0;
+  next_report_at_ = 0;
   on_memory_changed();
 }
 
 void MemoryGuard::free_spares() {
   spares_freed_at_ = loop_.now().steady;
   free_other_spares_();
-  loop_.settle();
+  loop_.run_deferred();
   loop_.buffers().free_spares();
   publish();
 }
@@ -83,11 +83,11 @@ void MemoryGuard::make_room() {
 
   std::vector<MemoryUse> uses = loop_.list_memory_use();
   MemoryByCaller held;
-  for (const MemoryUse& holding : uses) held[holding.caller] += holding.bytes();
+  for (const MemoryUse& use : uses) held[use.caller] += use.bytes();
   const std::size_t refused = refuse_largest(
       std::move(uses), budget_.find_excess(worker_, std::move(held), loop_.now().steady));
   free_spares();
-  next_survey_at_ =
+  next_report_at_ =
       counted_memory + static_cast<std::ptrdiff_t>(budget_.limit() / 32 / budget_.worker_count());
   if (refused == 0) return;
   budget_.refusals += refused;
@@ -97,22 +97,21 @@ void MemoryGuard::make_room() {
                              grouped(refused)));
 }
 
-// A holding goes whole, so it may make up for other callers' excess too. Those furthest over go
-// first.
+// A use is dropped whole, so it may cover other callers' excess too. The callers with the largest
+// excess go first.
 std::size_t MemoryGuard::refuse_largest(std::vector<MemoryUse> uses, MemoryByCaller excess) const {
-  std::erase_if(uses, [&](const MemoryUse& holding) { return !excess.contains(holding.caller); });
-  std::ranges::sort(uses, {}, [&, now = loop_.now().steady](const MemoryUse& holding) {
-    return std::pair(-static_cast<std::ptrdiff_t>(excess.at(holding.caller)),
-                     refusal_order(holding, now));
+  std::erase_if(uses, [&](const MemoryUse& use) { return !excess.contains(use.caller); });
+  std::ranges::sort(uses, {}, [&, now = loop_.now().steady](const MemoryUse& use) {
+    return std::pair(-static_cast<std::ptrdiff_t>(excess.at(use.caller)), refusal_order(use, now));
   });
   std::size_t all_left = std::ranges::fold_left(excess | std::views::values, 0UZ, std::plus());
   std::size_t refused = 0;
-  for (const MemoryUse& holding : uses) {
-    std::size_t& left = excess[holding.caller];
+  for (const MemoryUse& use : uses) {
+    std::size_t& left = excess[use.caller];
     if (left == 0 || all_left == 0) continue;
-    left -= std::min(left, holding.bytes());
-    all_left -= std::min(all_left, holding.bytes());
-    holding.holder->give_up_memory(holding.stream);
+    left -= std::min(left, use.bytes());
+    all_left -= std::min(all_left, use.bytes());
+    use.owner->give_up_memory(use.stream);
     ++refused;
   }
   return refused;

@@ -8,8 +8,8 @@
 
 namespace penstock::net {
 
-// Holds one worker to the budget. While there is room it only publishes a number now and then. When
-// there is none, it asks the loop's residents what they hold, and refuses those that have to go.
+// Keeps one worker within the budget. While there is room, it only publishes the worker's total now
+// and then. When there is none, it lists the memory of the loop's objects, and drops the excess.
 class MemoryGuard final : Loop::MemoryWatcher {
  public:
   // `free_spares` frees what the worker keeps only for reuse.
@@ -34,8 +34,9 @@ class MemoryGuard final : Loop::MemoryWatcher {
   std::function<void()> free_other_spares_;
   Deadline tick_{loop_, [this] { on_tick(); }};
   SteadyTime spares_freed_at_;
-  // If the last survey left the work to other workers, the next waits until this much is held.
-  std::ptrdiff_t next_survey_at_ = 0;
+  // If the last report left the work to other workers, the next one waits until this much is in
+  // use.
+  std::ptrdiff_t next_report_at_ = 0;
   log::Throttle warnings_;
 };
 

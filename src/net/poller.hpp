@@ -6,7 +6,7 @@
 
 namespace penstock::net {
 
-// Looks at a condition now and after each interval, and calls back once when it holds.
+// Checks a condition now and after each interval, and calls back once when it is true.
 class Poller {
  public:
   Poller(Loop& loop, std::function<bool()> condition, std::function<void()> then,
@@ -15,12 +15,12 @@ class Poller {
         condition_(std::move(condition)),
         then_(std::move(then)),
         interval_(interval),
-        next_(loop, [this] { look(); }) {
-    look();
+        next_(loop, [this] { check(); }) {
+    check();
   }
 
  private:
-  void look() { condition_() ? then_() : next_.set(loop_.now().steady + interval_); }
+  void check() { condition_() ? then_() : next_.set(loop_.now().steady + interval_); }
 
   Loop& loop_;
   std::function<bool()> condition_;

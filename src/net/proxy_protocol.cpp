@@ -12,14 +12,14 @@ using State = ProxyHeader::State;
 
 constexpr auto text_signature = "PROXY "sv;
 constexpr auto binary_signature = "\r\n\r\n\0\r\nQUIT\n"sv;
-constexpr std::size_t longest_line = 107;
+constexpr std::size_t max_line_size = 107;
 constexpr std::size_t binary_prefix_size = 16;
 
 constexpr ProxyHeader invalid{State::invalid};
 
 ProxyHeader read_text(std::string_view bytes) {
-  const std::size_t end = bytes.substr(0, longest_line).find("\r\n");
-  if (end == npos) return bytes.size() < longest_line ? ProxyHeader{} : invalid;
+  const std::size_t end = bytes.substr(0, max_line_size).find("\r\n");
+  if (end == npos) return bytes.size() < max_line_size ? ProxyHeader{} : invalid;
   std::string_view line = bytes.substr(text_signature.size(), end - text_signature.size());
   const std::string_view family = take_until(line, ' ');
   if (family == "UNKNOWN") return {State::complete, end + 2};

@@ -7,13 +7,13 @@
 
 namespace penstock::net {
 
-// The header with which a TCP balancer names the client it speaks for: HAProxy's PROXY protocol.
+// The header in which a TCP balancer gives the client's address: HAProxy's PROXY protocol.
 struct ProxyHeader {
   enum class State { incomplete, invalid, complete };
 
   State state = State::incomplete;
   std::size_t size = 0;
-  // Absent when the balancer speaks for itself, as in a health check.
+  // Absent for the balancer's own connections, such as health checks.
   std::optional<IpAddress> client;
 };
 

@@ -19,7 +19,7 @@ namespace penstock::net {
 namespace {
 
 constexpr int socket_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
-constexpr std::size_t most_pieces = 4;
+constexpr std::size_t max_pieces = 4;
 // The kernel lowers this to net.core.somaxconn.
 constexpr int backlog = 65535;
 
@@ -46,7 +46,7 @@ Address read_as(const sockaddr_storage& storage) {
   return address;
 }
 
-Transfer outcome(ssize_t result) {
+Transfer to_transfer(ssize_t result) {
   return result < 0 ? Transfer{.error = errno} : Transfer{.size = static_cast<std::size_t>(result)};
 }
 
@@ -141,7 +141,7 @@ Socket Socket::accept(Endpoint& peer) const {
 }
 
 Transfer Socket::read(std::span<char> into) const {
-  Transfer transfer = outcome(::recv(descriptor_, into.data(), into.size(), 0));
+  Transfer transfer = to_transfer(::recv(descriptor_, into.data(), into.size(), 0));
   transfer.more = transfer.size == into.size();
   return transfer;
 }
@@ -155,7 +155,7 @@ Transfer Socket::read_and_look_ahead(std::span<char> into) const {
                  .msg_iovlen = 1,
                  .msg_control = control.data(),
                  .msg_controllen = control.size()};
-  Transfer transfer = outcome(::recvmsg(descriptor_, &message, 0));
+  Transfer transfer = to_transfer(::recvmsg(descriptor_, &message, 0));
   if (transfer.size == 0) return transfer;
   int left = 1;
   const cmsghdr* note = CMSG_FIRSTHDR(&message);
@@ -168,14 +168,14 @@ Transfer Socket::read_and_look_ahead(std::span<char> into) const {
 
 Transfer Socket::write(std::span<const std::string_view> pieces) const {
   if (pieces.size() == 1) {
-    return outcome(::send(descriptor_, pieces[0].data(), pieces[0].size(), MSG_NOSIGNAL));
+    return to_transfer(::send(descriptor_, pieces[0].data(), pieces[0].size(), MSG_NOSIGNAL));
   }
-  std::array<iovec, most_pieces> vectors{};
+  std::array<iovec, max_pieces> vectors{};
   msghdr message{.msg_iov = vectors.data()};
   for (const std::string_view piece : pieces) {
     vectors.at(message.msg_iovlen++) = {const_cast<char*>(piece.data()), piece.size()};
   }
-  return outcome(::sendmsg(descriptor_, &message, MSG_NOSIGNAL));
+  return to_transfer(::sendmsg(descriptor_, &message, MSG_NOSIGNAL));
 }
 
 bool Socket::has_input() const {

@@ -64,8 +64,8 @@ class Socket {
   static Socket connect(const Endpoint& endpoint);
   Socket accept(Endpoint& peer) const;
 
-  // The end of the stream may hide behind the bytes returned; the second kind of read, a little
-  // slower and only for sockets that connect, says so.
+  // read() cannot tell whether EOF follows the bytes that it returns. read_and_look_ahead() can,
+  // but is a little slower and works only on outgoing sockets.
   Transfer read(std::span<char> into) const;
   Transfer read_and_look_ahead(std::span<char> into) const;
   Transfer write(std::span<const std::string_view> pieces) const;

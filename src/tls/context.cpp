@@ -74,8 +74,8 @@ int choose_protocol(SSL* /*session*/, const unsigned char** chosen, unsigned cha
 
 }  // namespace
 
-void Free::operator()(ssl_ctx_st* context) const { SSL_CTX_free(context); }
-void Free::operator()(ssl_st* session) const { SSL_free(session); }
+void Deleter::operator()(ssl_ctx_st* context) const { SSL_CTX_free(context); }
+void Deleter::operator()(ssl_st* session) const { SSL_free(session); }
 
 void ServerContext::add(const Identity& identity) {
   ContextHandle context = make_context(TLS_server_method());

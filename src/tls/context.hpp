@@ -24,13 +24,13 @@ struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-struct Free {
+struct Deleter {
   void operator()(ssl_ctx_st* context) const;
   void operator()(ssl_st* session) const;
 };
-using ContextHandle = std::unique_ptr<ssl_ctx_st, Free>;
+using ContextHandle = std::unique_ptr<ssl_ctx_st, Deleter>;
 
-// What a listener shows to clients. All workers share one, so a session resumes on any of them.
+// A listener's certificates. All workers share one context, so a session resumes on any of them.
 class ServerContext {
  public:
   // Throws Error. The first identity also serves the names that no other one covers.
@@ -46,7 +46,7 @@ class ServerContext {
   std::vector<ContextHandle> contexts_;
 };
 
-// How an upstream's certificate is verified, and what the gateway shows to it.
+// How to verify an upstream's certificate, and which client certificate to present.
 class ClientContext {
  public:
   // Throws Error. With no `authorities`, the system's are trusted.

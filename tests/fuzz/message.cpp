@@ -28,12 +28,12 @@ std::string describe_rest(const Message<Head>& message) {
                      message.body, has_trailers ? describe_fields(message.trailers.fields) : "");
 }
 
-auto parse_head(std::string_view text, http::RequestHead& head, h1::Envelope& envelope) {
-  return h1::parse_request(text, head, envelope);
+auto parse_head(std::string_view text, http::RequestHead& head, h1::ConnectionInfo& info) {
+  return h1::parse_request(text, head, info);
 }
 
-auto parse_head(std::string_view text, http::ResponseHead& head, h1::Envelope& envelope) {
-  return h1::parse_response(text, false, head, envelope);
+auto parse_head(std::string_view text, http::ResponseHead& head, h1::ConnectionInfo& info) {
+  return h1::parse_response(text, false, head, info);
 }
 
 // Drives the readers as a session does: what they leave is offered again, with more behind it.
@@ -47,15 +47,14 @@ class Reader {
     h1::HeadFinder finder;
     h1::HeadFinder::Result found;
     while (unused_.empty() || (found = finder.find(unused_)).size == 0) {
-      if (found.fault || !take_more()) return false;
+      if (found.error || !take_more()) return false;
     }
-    h1::Envelope envelope;
-    if (parse_head(std::string_view(unused_).substr(0, found.size), message.head, envelope)) {
+    h1::ConnectionInfo info;
+    if (parse_head(std::string_view(unused_).substr(0, found.size), message.head, info)) {
       return false;
     }
     unused_.erase(0, found.size);
-    body_.start(envelope.framing,
-                message.head.has_body ? message.head.content_length.value_or(0) : 0);
+    body_.start(info.framing, message.head.has_body ? message.head.content_length.value_or(0) : 0);
     return read_body(message);
   }
 
@@ -63,7 +62,7 @@ class Reader {
   bool read_body(Message<Head>& message) {
     while (!body_.is_done()) {
       const auto piece = unused_.empty() ? h1::BodyReader::Piece{} : body_.read(unused_);
-      if (piece.fault) return false;
+      if (piece.error) return false;
       require(piece.used <= unused_.size(), "no more is used than was given");
       message.body += piece.data;
       unused_.erase(0, piece.used);

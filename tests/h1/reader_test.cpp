@@ -19,12 +19,12 @@ std::string describe(const http::Fields& fields) {
 
 struct Request {
   explicit Request(const std::string& text) {
-    const auto fault = parse_request(text, head, envelope);
-    status = fault ? fault->status : 0;
+    const auto error = parse_request(text, head, info);
+    status = error ? error->status : 0;
   }
 
   http::RequestHead head;
-  Envelope envelope;
+  ConnectionInfo info;
   unsigned status = 0;
 };
 
@@ -33,7 +33,7 @@ struct Decoded {
   std::string trailers;
   std::string rest;
   bool done = false;
-  bool faulty = false;
+  bool failed = false;
 };
 
 // Feeds the wire as a connection does: in pieces, with what was not used offered again.
@@ -41,19 +41,19 @@ Decoded decode_chunks(const std::string& wire, const std::function<std::size_t()
   BodyReader reader;
   reader.start(Framing::chunked, 0);
   Decoded result;
-  for (std::size_t at = 0; at < wire.size() && !result.faulty;) {
+  for (std::size_t at = 0; at < wire.size() && !result.failed;) {
     const std::size_t size = piece_size();
     result.rest += wire.substr(at, size);
     at += size;
-    while (!result.rest.empty() && !reader.is_done() && !result.faulty) {
+    while (!result.rest.empty() && !reader.is_done() && !result.failed) {
       const BodyReader::Piece piece = reader.read(result.rest);
-      result.faulty = piece.fault.has_value();
+      result.failed = piece.error.has_value();
       result.data += piece.data;
       result.rest.erase(0, piece.used);
       if (piece.used == 0) break;
     }
   }
-  result.done = reader.is_done() && !result.faulty;
+  result.done = reader.is_done() && !result.failed;
   if (result.done) result.trailers = describe(reader.trailers());
   return result;
 }
@@ -65,7 +65,7 @@ TEST_CASE("a head's end is found however it is split") {
   HeadFinder finder;
   for (std::size_t size = 1; size < head.size(); ++size) {
     const HeadFinder::Result result = finder.find(std::string_view(head).substr(0, size));
-    REQUIRE((result.size == 0 && !result.fault));
+    REQUIRE((result.size == 0 && !result.error));
   }
   CHECK(finder.find(head + "GET /next").size == head.size());
 }
@@ -76,8 +76,8 @@ TEST_CASE("a head may fill its bound but not pass it") {
     return start + std::string(size - start.size() - 4, 'x') + "\r\n\r\n";
   };
   CHECK(HeadFinder().find(head_of(http::max_head_size)).size == http::max_head_size);
-  CHECK(HeadFinder().find(head_of(http::max_head_size + 1)).fault.value().status == 431);
-  CHECK(HeadFinder().find("GET /" + std::string(http::max_head_size, 'x')).fault.value().status ==
+  CHECK(HeadFinder().find(head_of(http::max_head_size + 1)).error.value().status == 431);
+  CHECK(HeadFinder().find("GET /" + std::string(http::max_head_size, 'x')).error.value().status ==
         414);
 }
 
@@ -90,7 +90,7 @@ TEST_CASE("fields that concern one hop are taken out of a head") {
   CHECK(describe(request.head.fields) == "Host=h;A=1;A=two lines;");
   CHECK(request.head.content_length == 3);
   CHECK(request.head.accepts_trailers);
-  CHECK_FALSE(request.envelope.keep_alive);
+  CHECK_FALSE(request.info.keep_alive);
 }
 
 TEST_CASE("a request whose framing two parsers could read differently is refused") {
@@ -138,10 +138,10 @@ TEST_CASE("a response's framing follows from its status, its fields and the meth
       Case{"HTTP/1.1 304 \r\nContent-Length: 9\r\n\r\n", false, false, Framing::length});
   CAPTURE(given.text);
   http::ResponseHead head;
-  Envelope envelope;
-  REQUIRE_FALSE(parse_response(given.text, given.to_head, head, envelope));
+  ConnectionInfo info;
+  REQUIRE_FALSE(parse_response(given.text, given.to_head, head, info));
   CHECK(head.has_body == given.has_body);
-  CHECK(envelope.framing == given.framing);
+  CHECK(info.framing == given.framing);
 }
 
 TEST_CASE("a chunked body decodes the same however it is split") {
@@ -151,7 +151,7 @@ TEST_CASE("a chunked body decodes the same however it is split") {
     std::string wire;
     for (auto chunks = random() % 4; chunks > 0; --chunks) {
       std::string chunk(1 + random() % 20, ' ');
-      for (char& letter : chunk) letter = "0\r\nx"[random() % 4];
+      for (char& character : chunk) character = "0\r\nx"[random() % 4];
       wire += std::format("{:0{}x}{}\r\n{}\r\n", chunk.size(), 1 + random() % 3,
                           random() % 3 == 0 ? ";a=\"b\"" : "", chunk);
       data += chunk;
@@ -168,14 +168,14 @@ TEST_CASE("a chunked body decodes the same however it is split") {
   }
 }
 
-TEST_CASE("broken or endless chunk framing is a fault") {
+TEST_CASE("broken or endless chunk framing is an error") {
   const std::string endless(2 * http::max_head_size, '0');
   const std::string wire = GENERATE_COPY(std::string("x\r\n"), std::string("1\r\nab\r\n0\r\n\r\n"),
                                          std::string("11111111111111111\r\n"),
                                          std::string("1;a=\"\n\"\r\nx\r\n0\r\n\r\n"), endless,
                                          "1;" + endless, "0\r\nA: " + endless);
   CAPTURE(wire.substr(0, 30));
-  CHECK(decode_chunks(wire, [] { return 1000; }).faulty);
+  CHECK(decode_chunks(wire, [] { return 1000; }).failed);
 }
 
 }  // namespace penstock::h1

@@ -15,9 +15,10 @@ class Output final : net::Connection::Handler {
   void push(std::int32_t stream, unsigned status) { queue_.push(stream, status, {}); }
 
   // Whether it filled an empty HEADERS frame, and what it wrote.
-  std::pair<bool, std::string> fill(char stream, const std::string& opening = "") {
-    const std::string frame = "\0\0"s + static_cast<char>(opening.size()) + "\1\4\0\0\0"s + stream;
-    const bool was_filled = queue_.fill(frame + opening, connection_);
+  std::pair<bool, std::string> fill(char stream, const std::string& table_update = "") {
+    const std::string frame =
+        "\0\0"s + static_cast<char>(table_update.size()) + "\1\4\0\0\0"s + stream;
+    const bool was_filled = queue_.fill(frame + table_update, connection_);
     loop_.run_until([this] { return !connection_.has_unsent_output(); });
     std::array<char, 100> bytes{};
     return {was_filled, {bytes.data(), sockets_.second.read(bytes).size}};

@@ -7,7 +7,7 @@
 namespace penstock::http {
 
 // Text is taken eight bytes at a time, so every byte is tried at every place of several lengths.
-TEST_CASE("a field's value may hold any byte but a control letter") {
+TEST_CASE("a field's value may hold any byte but a control character") {
   for (const std::size_t size : {1, 7, 8, 9, 16, 21}) {
     for (const char filler : {' ', '~', '\x80', '\xff'}) {
       std::size_t mistakes = 0;
@@ -22,18 +22,18 @@ TEST_CASE("a field's value may hold any byte but a control letter") {
   }
 }
 
-TEST_CASE("tokens are told by their letters, and copied in lower case") {
-  std::string letters;
-  std::string small_letters;
+TEST_CASE("tokens are recognised by their characters, and copied in lower case") {
+  std::string chars;
+  std::string lower_case_chars;
   for (int code = 0; code < 256; ++code) {
-    const std::string letter(1, static_cast<char>(code));
-    if (is_token(letter)) letters += letter;
-    if (is_lower_case_token(letter)) small_letters += letter;
+    const std::string character(1, static_cast<char>(code));
+    if (is_token(character)) chars += character;
+    if (is_lower_case_token(character)) lower_case_chars += character;
   }
-  CHECK(letters == "!#$%&'*+-.0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ^_`abcdefghijklmnopqrstuvwxyz|~");
-  CHECK(small_letters == "!#$%&'*+-.0123456789^_`abcdefghijklmnopqrstuvwxyz|~");
-  for (std::size_t start = 0; start < letters.size(); ++start) {
-    const std::string name = letters.substr(start, start % 20);
+  CHECK(chars == "!#$%&'*+-.0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ^_`abcdefghijklmnopqrstuvwxyz|~");
+  CHECK(lower_case_chars == "!#$%&'*+-.0123456789^_`abcdefghijklmnopqrstuvwxyz|~");
+  for (std::size_t start = 0; start < chars.size(); ++start) {
+    const std::string name = chars.substr(start, start % 20);
     std::string copy(name.size(), '?');
     copy_in_lower_case(copy.data(), name);
     CHECK(copy == to_lower(name));

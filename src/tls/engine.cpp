@@ -1,4 +1,4 @@
-#include "tls/session.hpp"
+#include "tls/engine.hpp"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -10,7 +10,7 @@
 
 namespace penstock::tls {
 
-Session::Session(ssl_ctx_st* context, Buffer& wire) : ssl_(SSL_new(context)), wire_(wire) {
+Engine::Engine(ssl_ctx_st* context, Buffer& output) : ssl_(SSL_new(context)), output_(output) {
   static const BIO_METHOD* const method = [] {
     BIO_METHOD* made = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "penstock");
     BIO_meth_set_read(made, read_ciphertext);
@@ -30,21 +30,21 @@ Session::Session(ssl_ctx_st* context, Buffer& wire) : ssl_(SSL_new(context)), wi
 }
 
 // OpenSSL makes room for a whole ClientHello, of up to 128 KiB, as soon as it is told the length.
-void Session::estimate_memory() {
+void Engine::estimate_memory() {
   const OSSL_HANDSHAKE_STATE state = SSL_get_state(ssl_.get());
   const std::size_t kib = state == TLS_ST_OK ? 32 : state == TLS_ST_SR_CLNT_HELLO ? 224 : 64;
   memory_.set(kib * 1024);
 }
 
-Session::Session(std::shared_ptr<const ServerContext> context, Buffer& wire)
-    : Session(context->handle(), wire) {
+Engine::Engine(std::shared_ptr<const ServerContext> context, Buffer& output)
+    : Engine(context->handle(), output) {
   server_context_ = std::move(context);
   SSL_set_accept_state(ssl_.get());
 }
 
-Session::Session(const ClientContext& context, const std::string& server_name, bool offer_http2,
-                 Buffer& wire)
-    : Session(context.handle(), wire) {
+Engine::Engine(const ClientContext& context, const std::string& server_name, bool offer_http2,
+               Buffer& output)
+    : Engine(context.handle(), output) {
   if (IpAddress::parse(server_name)) {
     X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl_.get()), server_name.c_str());
   } else {
@@ -58,7 +58,7 @@ Session::Session(const ClientContext& context, const std::string& server_name, b
   SSL_connect(ssl_.get());
 }
 
-Session::Decrypted Session::decrypt(std::string_view ciphertext, std::span<char> into) {
+Engine::Decrypted Engine::decrypt(std::string_view ciphertext, std::span<char> into) {
   ciphertext_ = ciphertext;
   Decrypted result;
   std::size_t filled = 0;
@@ -81,7 +81,7 @@ Session::Decrypted Session::decrypt(std::string_view ciphertext, std::span<char>
   return result;
 }
 
-void Session::encrypt(std::string_view plaintext) {
+void Engine::encrypt(std::string_view plaintext) {
   // It can only fail on a session that decrypt() has reported as failed.
   std::size_t written = 0;
   if (SSL_write_ex(ssl_.get(), plaintext.data(), plaintext.size(), &written) != 1) {
@@ -89,27 +89,27 @@ void Session::encrypt(std::string_view plaintext) {
   }
 }
 
-void Session::end_output() {
+void Engine::end_output() {
   if (SSL_shutdown(ssl_.get()) < 0) ERR_clear_error();
 }
 
-bool Session::is_established() const { return SSL_is_init_finished(ssl_.get()) == 1; }
+bool Engine::is_established() const { return SSL_is_init_finished(ssl_.get()) == 1; }
 
-bool Session::chose_http2() const {
+bool Engine::chose_http2() const {
   const unsigned char* name = nullptr;
   unsigned size = 0;
   SSL_get0_alpn_selected(ssl_.get(), &name, &size);
   return std::string_view(reinterpret_cast<const char*>(name), size) == "h2";
 }
 
-std::string Session::describe_failure() const {
+std::string Engine::describe_failure() const {
   const std::string reason = "TLS: " + take_error();
-  const long verdict = SSL_get_verify_result(ssl_.get());
-  return verdict == X509_V_OK ? reason : reason + ": " + X509_verify_cert_error_string(verdict);
+  const long result = SSL_get_verify_result(ssl_.get());
+  return result == X509_V_OK ? reason : reason + ": " + X509_verify_cert_error_string(result);
 }
 
-int Session::read_ciphertext(bio_st* bio, char* into, int size) {
-  std::string_view& source = static_cast<Session*>(BIO_get_data(bio))->ciphertext_;
+int Engine::read_ciphertext(bio_st* bio, char* into, int size) {
+  std::string_view& source = static_cast<Engine*>(BIO_get_data(bio))->ciphertext_;
   BIO_clear_retry_flags(bio);
   if (source.empty()) {
     BIO_set_retry_read(bio);
@@ -120,8 +120,8 @@ int Session::read_ciphertext(bio_st* bio, char* into, int size) {
   return static_cast<int>(copied);
 }
 
-int Session::write_ciphertext(bio_st* bio, const char* bytes, int size) {
-  static_cast<Session*>(BIO_get_data(bio))->wire_.append({bytes, static_cast<std::size_t>(size)});
+int Engine::write_ciphertext(bio_st* bio, const char* bytes, int size) {
+  static_cast<Engine*>(BIO_get_data(bio))->output_.append({bytes, static_cast<std::size_t>(size)});
   return size;
 }
 

@@ -13,8 +13,8 @@ struct bio_st;
 namespace penstock::tls {
 
 // The TLS of one connection. It does no I/O: bytes from the peer are handed to decrypt(), and
-// whatever is to be sent, the handshake included, is appended to the `wire` buffer.
-class Session {
+// whatever is to be sent, the handshake included, is appended to the `output` buffer.
+class Engine {
  public:
   // A record that was incomplete in one call comes out in the next.
   static constexpr std::size_t largest_record = 16 * 1024;
@@ -27,11 +27,11 @@ class Session {
     std::string error;
   };
 
-  Session(std::shared_ptr<const ServerContext> context, Buffer& wire);
+  Engine(std::shared_ptr<const ServerContext> context, Buffer& output);
   // Starts the handshake at once. The certificate must be valid for `server_name`.
-  Session(const ClientContext& context, const std::string& server_name, bool offer_http2,
-          Buffer& wire);
-  Session(const Session&) = delete;
+  Engine(const ClientContext& context, const std::string& server_name, bool offer_http2,
+         Buffer& output);
+  Engine(const Engine&) = delete;
 
   // Takes all of `ciphertext`; `into` must be larger than it by `largest_record`.
   Decrypted decrypt(std::string_view ciphertext, std::span<char> into);
@@ -44,7 +44,7 @@ class Session {
   std::size_t memory() const { return memory_.bytes(); }
 
  private:
-  Session(ssl_ctx_st* context, Buffer& wire);
+  Engine(ssl_ctx_st* context, Buffer& output);
   std::string describe_failure() const;
   void estimate_memory();
 
@@ -53,8 +53,8 @@ class Session {
 
   // The handshake calls back into the context, which a reload may meanwhile have replaced.
   std::shared_ptr<const ServerContext> server_context_;
-  std::unique_ptr<ssl_st, Free> ssl_;
-  Buffer& wire_;
+  std::unique_ptr<ssl_st, Deleter> ssl_;
+  Buffer& output_;
   std::string_view ciphertext_;
   MemoryEstimate memory_{0};
 };

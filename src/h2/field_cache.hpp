@@ -10,29 +10,29 @@
 
 namespace penstock::h2 {
 
-// The fields of a client's last request that were found to be well spelled, by position. A client
-// repeats most of them from HPACK's table, and nghttp2 then hands over the very same buffers. A
-// reference is held on each, so its address cannot come to stand for other text.
-class FieldMemo {
+// Caches, by position, the fields of a client's last request that passed the syntax check. A client
+// repeats most of them from HPACK's table, and nghttp2 then passes the very same buffers. The cache
+// keeps a reference to each, so that its address cannot be reused for other text.
+class FieldCache {
  public:
-  FieldMemo() = default;
-  FieldMemo(const FieldMemo&) = delete;
-  ~FieldMemo() {
+  FieldCache() = default;
+  FieldCache(const FieldCache&) = delete;
+  ~FieldCache() {
     for (const Entry& entry : entries_) let_go(entry);
   }
 
   void begin_block() { position_ = 0; }
 
-  // For each field in turn: its id, if it is the one that was here last time.
-  std::optional<http::FieldId> recall(nghttp2_rcbuf* name, nghttp2_rcbuf* value) {
+  // Call for each field in order. Returns its id if the last request had the same field here.
+  std::optional<http::FieldId> find_next(nghttp2_rcbuf* name, nghttp2_rcbuf* value) {
     if (++position_ > entries_.size()) return std::nullopt;
     const Entry& entry = entries_[position_ - 1];
     return entry.name == name && entry.value == value ? std::optional(entry.id) : std::nullopt;
   }
 
-  // For the field that recall() has just missed.
-  void keep(nghttp2_rcbuf* name, nghttp2_rcbuf* value, const http::Field& field) {
-    if (position_ > entries_.size() || field.name.size() + field.value.size() > longest) return;
+  // For the field that find_next() has just missed.
+  void store(nghttp2_rcbuf* name, nghttp2_rcbuf* value, const http::Field& field) {
+    if (position_ > entries_.size() || field.name.size() + field.value.size() > max_size) return;
     nghttp2_rcbuf_incref(name);
     nghttp2_rcbuf_incref(value);
     let_go(entries_[position_ - 1]);
@@ -40,7 +40,7 @@ class FieldMemo {
   }
 
  private:
-  static constexpr std::size_t longest = 256;
+  static constexpr std::size_t max_size = 256;
 
   struct Entry {
     nghttp2_rcbuf* name = nullptr;

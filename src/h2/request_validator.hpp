@@ -10,16 +10,17 @@ namespace penstock::h2 {
 // Tells whether a client's header block is malformed (RFC 9113, sections 8.1 to 8.3 and 8.5).
 // nghttp2 can do that too, but a byte at a time, which is a seventh of the work of a refusal.
 // What holds for every version of HTTP is left to http::check_request().
-class RequestRules {
+class RequestValidator {
  public:
-  RequestRules() = default;
-  explicit RequestRules(bool is_trailers) : is_trailers_(is_trailers) {}
+  RequestValidator() = default;
+  explicit RequestValidator(bool is_trailers) : is_trailers_(is_trailers) {}
 
-  void note_pseudo_field(std::string_view name, std::string_view value);
-  // Returns whether it is well spelled. Such a field need not be looked at again when it repeats.
-  bool note_spelling(const http::Field& field);
-  void note_field(const http::Field& field);
-  bool are_kept(bool ends_stream) const;
+  void check_pseudo_field(std::string_view name, std::string_view value);
+  // Returns whether the name and value are well formed. If so, a repeat of the field needs no
+  // check.
+  bool check_syntax(const http::Field& field);
+  void check_field(const http::Field& field);
+  bool is_valid(bool ends_stream) const;
 
  private:
   enum Part : std::uint8_t {
@@ -35,13 +36,13 @@ class RequestRules {
   bool has(int parts) const { return (seen_ & parts) != 0; }
   bool is_first(Part part);
   bool allows_pseudo_field(std::string_view name, std::string_view value);
-  bool allows_meaning_of(const http::Field& field);
+  bool allows_field(const http::Field& field);
 
   std::uint8_t seen_ = 0;
   bool is_trailers_ = false;
   bool is_connect_ = false;
-  bool promises_body_ = false;
-  bool is_broken_ = false;
+  bool declares_body_ = false;
+  bool is_malformed_ = false;
 };
 
 }  // namespace penstock::h2

@@ -1,4 +1,4 @@
-#include "h2/request_rules.hpp"
+#include "h2/request_validator.hpp"
 
 #include <nghttp2/nghttp2.h>
 
@@ -19,43 +19,47 @@ bool passes(int (*check)(const std::uint8_t*, std::size_t), std::string_view tex
 
 bool is_scheme(std::string_view text) {
   if (text == "https" || text == "http") return true;
-  const auto is_letter = [](char one) { return to_lower(one) >= 'a' && to_lower(one) <= 'z'; };
-  return is_letter(text.front()) && std::ranges::all_of(text, [&](char one) {
-           return is_letter(one) || std::string_view("0123456789+-.").contains(one);
+  const auto is_letter = [](char character) {
+    return to_lower(character) >= 'a' && to_lower(character) <= 'z';
+  };
+  return is_letter(text.front()) && std::ranges::all_of(text, [&](char character) {
+           return is_letter(character) || std::string_view("0123456789+-.").contains(character);
          });
 }
 
 }  // namespace
 
-void RequestRules::note_pseudo_field(std::string_view name, std::string_view value) {
+void RequestValidator::check_pseudo_field(std::string_view name, std::string_view value) {
   if (is_trailers_ || has(ordinary_field) || value.empty() || !allows_pseudo_field(name, value)) {
-    is_broken_ = true;
+    is_malformed_ = true;
   }
 }
 
-bool RequestRules::note_spelling(const http::Field& field) {
-  const bool is_well_spelled = http::is_lower_case_token(field.name) &&
-                               http::is_field_value(field.value) &&
-                               trim(field.value).size() == field.value.size();
-  if (!is_well_spelled) is_broken_ = true;
-  return is_well_spelled;
+bool RequestValidator::check_syntax(const http::Field& field) {
+  const bool is_well_formed = http::is_lower_case_token(field.name) &&
+                              http::is_field_value(field.value) &&
+                              trim(field.value).size() == field.value.size();
+  if (!is_well_formed) is_malformed_ = true;
+  return is_well_formed;
 }
 
-void RequestRules::note_field(const http::Field& field) {
+void RequestValidator::check_field(const http::Field& field) {
   seen_ |= ordinary_field;
-  if (!allows_meaning_of(field)) is_broken_ = true;
+  if (!allows_field(field)) is_malformed_ = true;
 }
 
-bool RequestRules::are_kept(bool ends_stream) const {
-  if (is_broken_ || (ends_stream && promises_body_)) return false;
+bool RequestValidator::is_valid(bool ends_stream) const {
+  if (is_malformed_ || (ends_stream && declares_body_)) return false;
   if (is_trailers_) return ends_stream;
   if (is_connect_) return has(authority) && !has(scheme | path);
   return has(method) && has(scheme) && has(path) && has(authority | host);
 }
 
-bool RequestRules::is_first(Part part) { return (std::exchange(seen_, seen_ | part) & part) == 0; }
+bool RequestValidator::is_first(Part part) {
+  return (std::exchange(seen_, seen_ | part) & part) == 0;
+}
 
-bool RequestRules::allows_pseudo_field(std::string_view name, std::string_view value) {
+bool RequestValidator::allows_pseudo_field(std::string_view name, std::string_view value) {
   if (name == ":method") {
     is_connect_ = value == "CONNECT";
     return is_first(method) && passes(nghttp2_check_method, value);
@@ -65,7 +69,7 @@ bool RequestRules::allows_pseudo_field(std::string_view name, std::string_view v
   return name == ":authority" && is_first(authority) && passes(nghttp2_check_authority, value);
 }
 
-bool RequestRules::allows_meaning_of(const http::Field& field) {
+bool RequestValidator::allows_field(const http::Field& field) {
   switch (field.id) {
     case FieldId::connection:
     case FieldId::transfer_encoding:
@@ -74,10 +78,10 @@ bool RequestRules::allows_meaning_of(const http::Field& field) {
     case FieldId::te: return equals_ignoring_case(field.value, "trailers");
     case FieldId::host: return is_first(host);
     case FieldId::content_length: {
-      constexpr std::uint64_t longest = std::numeric_limits<std::int64_t>::max();
+      constexpr std::uint64_t max_size = std::numeric_limits<std::int64_t>::max();
       const auto size = parse_number<std::uint64_t>(field.value);
-      promises_body_ = size > 0U;
-      return !is_trailers_ && is_first(length) && size && *size <= longest;
+      declares_body_ = size > 0U;
+      return !is_trailers_ && is_first(length) && size && *size <= max_size;
     }
     default: return true;
   }

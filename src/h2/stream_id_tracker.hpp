@@ -6,18 +6,18 @@
 namespace penstock::h2 {
 
 // Tells a frame that is merely late for its stream from one that breaks RFC 9113, section 5.1.
-// nghttp2 forgets a stream when it closes, and then drops both kinds without a word.
-class StreamLedger {
+// nghttp2 forgets a stream when it closes, and then silently drops both kinds.
+class StreamIdTracker {
  public:
-  enum class Verdict { fine, never_opened, closed };
+  enum class State { ok, never_opened, closed };
 
   // For every HEADERS frame; a higher id than any before opens a stream.
-  bool opens_stream(std::int32_t stream);
+  bool opens_stream(std::int32_t stream_id);
   // The peer may have more frames on their way.
-  void note_reset_sent(std::int32_t stream);
+  void note_reset_sent(std::int32_t stream_id);
 
   // For HEADERS or DATA on a stream that is not open.
-  Verdict judge(std::int32_t stream) const;
+  State classify(std::int32_t stream_id) const;
 
  private:
   std::int32_t highest_ = -1;
@@ -25,7 +25,7 @@ class StreamLedger {
   std::int32_t gap_start_ = 0;
   std::int32_t gap_end_ = 0;
   std::deque<std::int32_t> reset_;
-  // Streams up to here get the benefit of the doubt.
+  // Streams up to here may have been reset, so their late frames are tolerated.
   std::int32_t forgotten_ = 0;
 };
 

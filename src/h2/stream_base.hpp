@@ -10,26 +10,26 @@
 
 namespace penstock::h2 {
 
-class Engine;
+class Codec;
 
-// What is the same for a stream on either side: its body in both directions, and flow control.
-// Its engine deletes it when the stream closes, having first made its listener release it.
-class Channel : public Link<Channel> {
+// The part of a stream that is the same on both sides: its body in both directions, and flow
+// control. The codec deletes it when the stream closes, after its listener has released it.
+class StreamBase : public Link<StreamBase> {
  public:
-  explicit Channel(Engine& engine);
-  Channel(const Channel&) = delete;
-  virtual ~Channel();
-  // Channels come and go in the same batches as nghttp2's own objects.
+  explicit StreamBase(Codec& codec);
+  StreamBase(const StreamBase&) = delete;
+  virtual ~StreamBase();
+  // Streams are allocated and freed in the same batches as nghttp2's own objects.
   static void* operator new(std::size_t size);
   static void operator delete(void* block);
 
   void queue_data(std::string_view data);
   void queue_end(const http::Fields& trailers);
   bool is_congested() const;
-  // MemoryUse back the window is how HTTP/2 says "wait". Other streams are not affected.
+  // Withholding window updates is how HTTP/2 pauses a sender. Other streams are not affected.
   void hold_window() { paused_ = true; }
   void return_window();
-  void let_go();
+  void release_stream();
   std::size_t memory() const { return output_.capacity() + (trailers_ ? trailers_->memory() : 0); }
   // Resets the stream, and drops what it has yet to send.
   void abort();
@@ -42,28 +42,28 @@ class Channel : public Link<Channel> {
   http::StreamListener* listener = nullptr;
 
  protected:
-  Engine& engine() const { return engine_; }
-  enum class Loss { refused, reset, connection };
+  Codec& codec() const { return codec_; }
+  enum class CloseCause { refused, reset, connection };
   // What it means for the listener that the stream has ended early.
-  virtual http::Failure::Kind judge_loss(Loss /*loss*/) const {
+  virtual http::Failure::Kind failure_kind(CloseCause /*cause*/) const {
     return http::Failure::Kind::broken;
   }
   bool head_was_sent() const { return head_was_sent_; }
 
  private:
-  friend Engine;
+  friend Codec;
 
   void on_data(std::string_view data);
   void on_end(const http::Fields& trailers);
   void on_close(std::uint32_t error);
   void reject_as_malformed();
-  void wake_sender();
+  void resume_sending();
 
-  Engine& engine_;
+  Codec& codec_;
   Buffer output_;
   std::unique_ptr<http::Head> trailers_;
-  std::optional<SteadyTime> answered_at_;
-  // Of the length that a request stated. nghttp2 holds a response to its own.
+  std::optional<SteadyTime> replied_at_;
+  // What remains of a request's Content-Length. nghttp2 checks that of a response itself.
   std::optional<std::uint64_t> body_left_;
   std::size_t withheld_ = 0;
   bool has_head_ = false;
@@ -71,8 +71,8 @@ class Channel : public Link<Channel> {
   bool paused_ = false;
   bool end_queued_ = false;
   // nghttp2 has found nothing to send, and waits to be told of more.
-  bool sender_sleeps_ = false;
-  bool owes_drained_ = false;
+  bool is_deferred_ = false;
+  bool notify_drained_ = false;
   bool peer_ended_ = false;
   bool is_malformed_ = false;
   bool released_ = false;
@@ -80,18 +80,18 @@ class Channel : public Link<Channel> {
   bool closed_ = false;
 };
 
-// A channel as one of the two kinds of stream.
+// Implements http::ClientStream or http::UpstreamStream on a StreamBase.
 template <class Interface>
-class ChannelStream : public Channel, public Interface {
+class StreamImpl : public StreamBase, public Interface {
  public:
-  using Channel::Channel;
+  using StreamBase::StreamBase;
 
   void send_data(std::string_view data) override { queue_data(data); }
   void send_end(const http::Fields& trailers) override { queue_end(trailers); }
   bool congested() const override { return is_congested(); }
   void pause() override { hold_window(); }
   void resume() override { return_window(); }
-  void release() override { let_go(); }
+  void release() override { release_stream(); }
 };
 
 }  // namespace penstock::h2
