@@ -34,7 +34,7 @@ std::optional<Duration> length_of(std::string_view name) {
   if (singular == "month" || name == "mo") return month;
   for (const DurationUnit& unit : units) {
     if (name == unit.symbol || singular == unit.name ||
-        (!name.empty() && std::ranges::find(unit.aliases, name) != unit.aliases.end())) {
+        (!name.empty() && std::ranges::contains(unit.aliases, name))) {
       return unit.length;
     }
   }
@@ -43,10 +43,8 @@ std::optional<Duration> length_of(std::string_view name) {
 
 const DurationUnit& unit_for(Duration duration) {
   if (duration == Duration()) return units[units.size() - 2];
-  for (const DurationUnit& unit : units) {
-    if (duration % unit.length == Duration()) return unit;
-  }
-  return units.back();
+  const auto divides = [&](const DurationUnit& unit) { return duration % unit.length == 0s; };
+  return *std::ranges::find_if(units.begin(), units.end() - 1, divides);
 }
 
 double count_of(Duration duration, const DurationUnit& unit) {

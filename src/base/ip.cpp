@@ -31,8 +31,7 @@ std::optional<IpAddress> IpAddress::parse(std::string_view text) {
 
 std::optional<IpAddress> IpAddress::parse_ignoring_port(std::string_view text) {
   if (text.starts_with('[')) return parse(text.substr(1, text.find(']') - 1));
-  const auto whole = parse(text);
-  return whole ? whole : parse(text.substr(0, text.rfind(':')));
+  return parse(text).or_else([text] { return parse(text.substr(0, text.rfind(':'))); });
 }
 
 bool IpAddress::is_v4() const {

@@ -65,8 +65,6 @@ std::string replace_bytes(std::string_view text, auto is_allowed, auto replace) 
   return result;
 }
 
-void release_text(void* text) { std::free(text); }
-
 }  // namespace
 
 void fold_name(std::string_view text, std::string& folded) {
@@ -78,7 +76,7 @@ void fold_name(std::string_view text, std::string& folded) {
   utf8proc_uint8_t* mapped = nullptr;
   const auto size = utf8proc_map(as_utf8(folded), static_cast<utf8proc_ssize_t>(folded.size()),
                                  &mapped, static_cast<utf8proc_option_t>(options));
-  const Owned<void, release_text> owner(mapped);
+  const Owned<void, ::free> owner(mapped);
   if (size >= 0) folded.assign(reinterpret_cast<const char*>(mapped), size);
 }
 

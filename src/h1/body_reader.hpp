@@ -21,7 +21,7 @@ class BodyReader {
   ~BodyReader();
 
   void start(Framing framing, std::uint64_t length);
-  // Nothing used, and no fault, means that more bytes are needed.
+  // Nothing used, and no error, means that more bytes are needed.
   Piece read(std::string_view bytes);
 
   bool is_done() const;
@@ -33,7 +33,7 @@ class BodyReader {
   std::size_t memory() const;
 
  private:
-  class Chunks;
+  struct Chunks;
 
   std::uint64_t remaining_ = 0;
   std::unique_ptr<Chunks> chunks_;

@@ -12,7 +12,7 @@ namespace {
 using http::FieldId;
 using http::ParseError;
 
-constexpr ParseError bad_length{400, "Content-Length is not valid"};
+auto invalid(std::string_view detail) { return std::unexpected(ParseError{400, detail}); }
 
 ParseError describe(const boost::beast::error_code& error) {
   using Code = boost::beast::http::error;
@@ -21,37 +21,59 @@ ParseError describe(const boost::beast::error_code& error) {
   if (error == Code::bad_value) return {400, "a field's value is not valid"};
   if (error == Code::header_limit) return http::head_too_large;
   if (error == Code::bad_content_length || error == Code::multiple_content_length)
-    return bad_length;
+    return {400, "Content-Length is not valid"};
   if (error == Code::bad_transfer_encoding) return {400, "the body's length is given twice"};
   return {400, "the head is not valid HTTP"};
 }
 
 // Separates the end-to-end fields of a head from the hop-by-hop ones.
-template <bool is_request>
-class HeadParser : public BeastParser<is_request> {
+template <class Head, bool is_request = std::same_as<Head, http::RequestHead>>
+class HeadParser final : public BeastParser<is_request> {
  public:
-  HeadParser(http::Head& head, ConnectionInfo& info) : head_(head), info_(info) { info_ = {}; }
+  explicit HeadParser(Head& head) : head_(head) {}
 
   // `text` lies in the head's arena. Unless inlined, Beast stores its position after every byte.
-  [[gnu::flatten]] std::optional<ParseError> parse(std::string_view text) {
+  [[gnu::flatten]] ParseResult<ConnectionInfo> parse(std::string_view text) {
     text_ = text;
     boost::beast::error_code error;
     this->feed(text, error);
-    if (error) return describe(error);
-    if (field_count_ > http::max_field_count) return http::head_too_large;
+    if (error) return std::unexpected(describe(error));
+    if (field_count_ > http::max_field_count) return std::unexpected(http::head_too_large);
     if (const auto length = this->content_length()) head_.content_length = *length;
     info_.keep_alive = this->keep_alive();
     if (!this->upgrade()) head_.upgrade = {};
     drop_fields_named_by_connection();
-    return check_transfer_encoding();
+    if (!has_transfer_encoding_) return info_;
+    // Beast takes some of these for messages with no body, and the body for the next message.
+    if (head_.content_length) return invalid("the body's length is given twice");
+    if (info_.is_http10) return invalid("HTTP/1.0 has no Transfer-Encoding");
+    if (!only_chunked_) return invalid("the only Transfer-Encoding supported is chunked");
+    info_.framing = Framing::chunked;
+    return info_;
   }
 
-  bool accepts_trailers() const { return accepts_trailers_; }
-
- protected:
-  ConnectionInfo& info() { return info_; }
-
  private:
+  using typename BeastParser<is_request>::ErrorCode;
+  using typename BeastParser<is_request>::Text;
+
+  void on_request_impl(boost::beast::http::verb, Text method, Text target, int version,
+                       ErrorCode&) override {
+    info_.is_http10 = version == 10;
+    if constexpr (is_request) {
+      head_.method = method;
+      head_.target = target;
+      head_.version = version == 10 ? "1.0" : "1.1";
+    }
+  }
+
+  void on_response_impl(int status, Text reason, int version, ErrorCode&) override {
+    info_.is_http10 = version == 10;
+    if constexpr (!is_request) {
+      head_.status = status;
+      head_.reason = reason;
+    }
+  }
+
   void on_field(std::string_view name, std::string_view value) override {
     if (++field_count_ > http::max_field_count) return;
     if (!lies_in_text(value)) value = head_.arena.copy(value);
@@ -61,7 +83,9 @@ class HeadParser : public BeastParser<is_request> {
       case FieldId::hop_by_hop: return read_keep_alive(name, value);
       case FieldId::connection: return note_connection_options(value);
       case FieldId::upgrade: head_.upgrade = value; return;
-      case FieldId::te: accepts_trailers_ |= http::list_contains(value, "trailers"); return;
+      case FieldId::te:
+        if constexpr (is_request) head_.accepts_trailers |= http::list_contains(value, "trailers");
+        return;
       case FieldId::transfer_encoding:
         only_chunked_ = !has_transfer_encoding_ && equals_ignoring_case(value, "chunked");
         has_transfer_encoding_ = true;
@@ -104,60 +128,18 @@ class HeadParser : public BeastParser<is_request> {
     });
   }
 
-  // Beast takes some of these for messages with no body, and the body for the next message.
-  std::optional<ParseError> check_transfer_encoding() {
-    if (!has_transfer_encoding_) return std::nullopt;
-    if (head_.content_length) return ParseError{400, "the body's length is given twice"};
-    if (info_.is_http10) return ParseError{400, "HTTP/1.0 has no Transfer-Encoding"};
-    if (!only_chunked_) return ParseError{400, "the only Transfer-Encoding supported is chunked"};
-    info_.framing = Framing::chunked;
-    return std::nullopt;
-  }
-
-  http::Head& head_;
-  ConnectionInfo& info_;
+  Head& head_;
+  ConnectionInfo info_;
   std::string_view text_;
   std::size_t field_count_ = 0;
   std::optional<std::unordered_set<std::string>> named_by_connection_;
   bool has_transfer_encoding_ = false;
   bool only_chunked_ = false;
-  bool accepts_trailers_ = false;
-};
-
-class RequestParser final : public HeadParser<true> {
- public:
-  RequestParser(http::RequestHead& head, ConnectionInfo& info)
-      : HeadParser(head, info), head_(head) {}
-
- private:
-  void on_request_impl(boost::beast::http::verb, Text method, Text target, int version,
-                       ErrorCode&) override {
-    head_.method = method;
-    head_.target = target;
-    info().is_http10 = version == 10;
-    head_.version = version == 10 ? "1.0" : "1.1";
-  }
-
-  http::RequestHead& head_;
-};
-
-class ResponseParser final : public HeadParser<false> {
- public:
-  ResponseParser(http::ResponseHead& head, ConnectionInfo& info)
-      : HeadParser(head, info), head_(head) {}
-
- private:
-  void on_response_impl(int status, Text reason, int version, ErrorCode&) override {
-    head_.status = status;
-    head_.reason = reason;
-    info().is_http10 = version == 10;
-  }
-
-  http::ResponseHead& head_;
 };
 
 // `GET http://host/path` is treated as `GET /path` with that Host. It chooses a route like any
 // other request, and never the address to connect to.
+// Boost.URL would refuse targets that are accepted here, such as those with `|` or a stray `%`.
 void reduce_absolute_target(http::RequestHead& head) {
   if (head.target.starts_with('/')) return;
   const bool is_absolute = starts_with_ignoring_case(head.target, "http://") ||
@@ -181,53 +163,52 @@ std::string_view copy_response_head(std::string_view text, Arena& arena) {
 
 }  // namespace
 
-HeadFinder::Result HeadFinder::find(std::string_view bytes) {
+ParseResult<std::size_t> HeadFinder::find(std::string_view bytes) {
   const std::string_view allowed = bytes.substr(0, http::max_head_size);
   const std::size_t start = std::exchange(scanned_, 0);
   for (std::size_t at = allowed.find('\n', start); at != npos; at = allowed.find('\n', at + 1)) {
-    if (at == 0 || allowed[at - 1] != '\r')
-      return {.error = {{400, "a line does not end in CRLF"}}};
-    if (at >= 2 && allowed[at - 2] == '\n') return {.size = at + 1};
+    if (at == 0 || allowed[at - 1] != '\r') return invalid("a line does not end in CRLF");
+    if (at >= 2 && allowed[at - 2] == '\n') return at + 1;
   }
-  // Not worth waiting for: a TLS handshake on a plain port, say.
-  if (!http::is_token(allowed.substr(0, 1))) return {.error = {{400, "this is not HTTP"}}};
+  // Not worth waiting for: a TLS handshake on a port without TLS, for example.
+  if (!http::is_token(allowed.substr(0, 1))) return invalid("this is not HTTP");
   if (allowed.size() < http::max_head_size) {
     scanned_ = static_cast<std::uint32_t>(allowed.size());
-    return {};
+    return 0;
   }
-  if (!allowed.contains('\n')) return {.error = {{414, "the first line is over 64 KiB"}}};
-  return {.error = http::head_too_large};
+  if (allowed.contains('\n')) return std::unexpected(http::head_too_large);
+  return std::unexpected(ParseError{414, "the first line is over 64 KiB"});
 }
 
-std::optional<ParseError> parse_request(std::string_view text, http::RequestHead& head,
-                                        ConnectionInfo& info) {
-  RequestParser parser(head, info);
-  if (auto error = parser.parse(head.arena.copy(text))) return error;
-  head.has_body = info.framing == Framing::chunked || head.content_length.value_or(0) > 0;
-  head.accepts_trailers = parser.accepts_trailers();
+ParseResult<ConnectionInfo> parse_request(std::string_view text, http::RequestHead& head) {
+  auto info = HeadParser(head).parse(head.arena.copy(text));
+  if (!info) return info;
+  head.has_body = info->framing == Framing::chunked || head.content_length.value_or(0) > 0;
   // Any other protocol, h2c above all, would carry requests past the limits.
   const bool to_websocket =
       !head.has_body && head.method == "GET" && http::list_contains(head.upgrade, "websocket");
   head.upgrade = to_websocket ? "websocket" : "";
-  if (info.is_http10) head.fields.remove(FieldId::expect);
+  if (info->is_http10) head.fields.remove(FieldId::expect);
   reduce_absolute_target(head);
-  return http::check_request(head);
+  if (const auto error = http::check_request(head)) return std::unexpected(*error);
+  return info;
 }
 
-std::optional<ParseError> parse_response(std::string_view text, bool answers_head_request,
-                                         http::ResponseHead& head, ConnectionInfo& info) {
-  ResponseParser parser(head, info);
+ParseResult<ConnectionInfo> parse_response(std::string_view text, bool answers_head_request,
+                                           http::ResponseHead& head) {
+  HeadParser parser(head);
   parser.skip(answers_head_request);
-  if (auto error = parser.parse(copy_response_head(text, head.arena))) return error;
-  if (head.status < 100) return ParseError{400, "the status is not valid"};
+  auto info = parser.parse(copy_response_head(text, head.arena));
+  if (!info) return info;
+  if (head.status < 100) return invalid("the status is not valid");
   head.has_body = !parser.is_done();
   head.drop_forbidden_length();
   if (!head.has_body) {
-    info.framing = Framing::length;
+    info->framing = Framing::length;
   } else if (parser.need_eof()) {
-    info.framing = Framing::until_close;
+    info->framing = Framing::until_close;
   }
-  return std::nullopt;
+  return info;
 }
 
 }  // namespace penstock::h1

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <expected>
 #include <optional>
 #include <string_view>
 
@@ -23,27 +24,24 @@ struct ConnectionInfo {
   std::optional<Duration> idle_timeout;
 };
 
+template <class Value>
+using ParseResult = std::expected<Value, http::ParseError>;
+
 // Finds where a head ends, in bytes that arrive piecemeal. Each byte is looked at once.
 class HeadFinder {
  public:
-  struct Result {
-    // 0 while the head is incomplete.
-    std::size_t size = 0;
-    std::optional<http::ParseError> error;
-  };
-
-  // `bytes` starts where the head does, and grows from call to call.
-  Result find(std::string_view bytes);
+  // Returns the head's size, or 0 while it is incomplete. `bytes` starts where the head does, and
+  // grows from call to call.
+  ParseResult<std::size_t> find(std::string_view bytes);
   bool has_begun() const { return scanned_ > 0; }
 
  private:
   std::uint32_t scanned_ = 0;
 };
 
-// Each takes a whole head, and copies it into the arena of `head`.
-std::optional<http::ParseError> parse_request(std::string_view text, http::RequestHead& head,
-                                              ConnectionInfo& info);
-std::optional<http::ParseError> parse_response(std::string_view text, bool answers_head_request,
-                                               http::ResponseHead& head, ConnectionInfo& info);
+// Each takes a whole head, and copies it into the arena of `head`, which must be empty.
+ParseResult<ConnectionInfo> parse_request(std::string_view text, http::RequestHead& head);
+ParseResult<ConnectionInfo> parse_response(std::string_view text, bool answers_head_request,
+                                           http::ResponseHead& head);
 
 }  // namespace penstock::h1

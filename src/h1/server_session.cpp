@@ -52,24 +52,24 @@ std::size_t ServerSession::receive(std::string_view bytes) {
 std::size_t ServerSession::read_head(std::string_view bytes) {
   if (bytes == "\r") return 0;
   const bool had_begun = finder_.has_begun();
-  auto [size, error] = finder_.find(bytes);
-  if (size == 0 && !error) {
+  const auto size = finder_.find(bytes);
+  if (size == 0UZ) {
     if (!had_begun) expect_head();
     return 0;
   }
   scratch_.clear();
-  ConnectionInfo info;
-  if (!error) error = parse_request(bytes.substr(0, size), scratch_, info);
   is_head_request_ = bytes.starts_with("HEAD ");
-  has_pipelined_ =
-      info.framing == Framing::length && bytes.size() > size + scratch_.content_length.value_or(0);
-  if (error) {
-    refuse(*error);
+  const auto info =
+      size.and_then([&](std::size_t end) { return parse_request(bytes.substr(0, end), scratch_); });
+  if (!info) {
+    refuse(info.error());
     return bytes.size();
   }
-  may_yield_ = scratch_.may_be_costly(size);
-  begin_request(info);
-  return size;
+  has_pipelined_ = info->framing == Framing::length &&
+                   bytes.size() > *size + scratch_.content_length.value_or(0);
+  may_yield_ = scratch_.may_be_costly(*size);
+  begin_request(*info);
+  return *size;
 }
 
 void ServerSession::begin_request(const ConnectionInfo& info) {

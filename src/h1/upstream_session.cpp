@@ -106,16 +106,17 @@ std::size_t UpstreamSession::on_input(std::string_view bytes) {
 }
 
 std::size_t UpstreamSession::read_head(std::string_view bytes) {
-  auto [size, error] = finder_.find(bytes);
-  if (size == 0 && !error) return 0;
+  const auto size = finder_.find(bytes);
+  if (size == 0UZ) return 0;
   scratch_.clear();
-  ConnectionInfo info;
-  if (!error) error = parse_response(bytes.substr(0, size), is_head_request_, scratch_, info);
-  if (error) {
-    fail(Kind::malformed, error->detail);
+  const auto info = size.and_then([&](std::size_t end) {
+    return parse_response(bytes.substr(0, end), is_head_request_, scratch_);
+  });
+  if (!info) {
+    fail(Kind::malformed, info.error().detail);
   } else if (scratch_.status != 101) {
     scratch_.upgrade = {};
-    scratch_.is_interim() ? listener_->on_head(scratch_) : begin_response(info);
+    scratch_.is_interim() ? listener_->on_head(scratch_) : begin_response(*info);
   } else if (asked_to_upgrade_ && equals_ignoring_case(scratch_.upgrade, "websocket")) {
     request_framing_ = Framing::until_close;
     request_ended_ = false;
@@ -124,7 +125,7 @@ std::size_t UpstreamSession::read_head(std::string_view bytes) {
   } else {
     fail(Kind::malformed, "it switched to a protocol that was not asked for");
   }
-  return error ? bytes.size() : size;
+  return info ? *size : bytes.size();
 }
 
 void UpstreamSession::begin_response(const ConnectionInfo& info) {

@@ -52,7 +52,7 @@ struct Codec::Callbacks {
   static int on_begin_headers(nghttp2_session*, const nghttp2_frame* frame, void* codec) {
     of(codec).block_ = &of(codec).on_block_begin(*frame);
     of(codec).block_size_ = 0;
-    of(codec).field_cache_->begin_block();
+    of(codec).field_cache_.begin_block();
     of(codec).validator_ = RequestValidator(frame->headers.cat != NGHTTP2_HCAT_REQUEST);
     return 0;
   }
@@ -191,8 +191,6 @@ Codec::Codec(net::Loop& loop, net::Connection& connection, Side side, std::uint3
 }
 
 Codec::~Codec() {
-  field_cache_.reset();
-  session_.reset();
   released_.splice(released_.end(), in_use_);
   released_.clear_and_dispose(std::default_delete<StreamBase>());
 }
@@ -224,11 +222,8 @@ std::size_t Codec::feed(std::string_view bytes) {
   }
   // After these, nghttp2 has queued no GOAWAY of its own.
   const bool is_flood = result != NGHTTP2_ERR_BAD_CLIENT_MAGIC;
-  nghttp2_session_terminate_session(session(),
-                                    is_flood ? NGHTTP2_ENHANCE_YOUR_CALM : NGHTTP2_PROTOCOL_ERROR);
-  send_frames();
-  finished_ = true;
-  on_finished(nghttp2_strerror(static_cast<int>(result)));
+  terminate(is_flood ? NGHTTP2_ENHANCE_YOUR_CALM : NGHTTP2_PROTOCOL_ERROR,
+            nghttp2_strerror(static_cast<int>(result)));
   return bytes.size();
 }
 
@@ -243,12 +238,12 @@ void Codec::on_field(nghttp2_rcbuf* name_buffer, nghttp2_rcbuf* value_buffer) {
     if (fits) on_pseudo_field(name, value);
     return;
   }
-  const std::optional<FieldId> known = field_cache_->find_next(name_buffer, value_buffer);
+  const std::optional<FieldId> known = field_cache_.find_next(name_buffer, value_buffer);
   const FieldId id = known ? *known : http::identify(name);
   if (is_server()) {
     const http::Field field{name, value, id};
     if (!known && validator_.check_syntax(field))
-      field_cache_->store(name_buffer, value_buffer, field);
+      field_cache_.store(name_buffer, value_buffer, field);
     validator_.check_field(field);
   }
   if (!fits) return;
@@ -282,6 +277,12 @@ void Codec::on_frame(const nghttp2_frame& frame) {
     block_->fields.remove_if(std::not_fn(http::may_be_trailer));
     stream->on_end(block_->fields);
   }
+}
+
+void Codec::terminate(std::uint32_t error, std::string_view reason) {
+  nghttp2_session_terminate_session(session(), error);
+  send_frames();
+  on_finished(reason);
 }
 
 void Codec::fail_streams(std::string_view reason) {
@@ -365,7 +366,6 @@ void Codec::flush() {
   const bool has_work =
       nghttp2_session_want_read(session()) != 0 || nghttp2_session_want_write(session()) != 0;
   if (has_work && !finished_) return on_flushed(std::exchange(sent_data_, false));
-  finished_ = true;
   on_finished(goaway_error_.empty() ? "it closed the connection" : goaway_error_);
 }
 
@@ -380,15 +380,12 @@ void Codec::send_frames() {
     if (!is_server() || !is_headers_frame(frame)) {
       copy_text(connection_.extend(size), frame);
     } else if (!heads_.fill(frame, connection_)) {
-      fail_for_lost_head(stream_of(frame));
+      log::error(
+          "reset an HTTP/2 stream, as its reply's fields were lost; this is a bug in Penstock");
+      // The client has been sent a reset. This has nghttp2 close the stream too.
+      submit_reset(stream_of(frame), NGHTTP2_INTERNAL_ERROR);
     }
   }
-}
-
-// The client has been sent a reset. This has nghttp2 close the stream too.
-void Codec::fail_for_lost_head(std::int32_t stream_id) {
-  log::error("reset an HTTP/2 stream, as its reply's fields were lost; this is a bug in Penstock");
-  nghttp2_submit_rst_stream(session(), NGHTTP2_FLAG_NONE, stream_id, NGHTTP2_INTERNAL_ERROR);
 }
 
 // Runs after send_frames(), so that whatever a stream had to send goes ahead of its reset.
@@ -397,7 +394,7 @@ void Codec::reset_abandoned_streams() {
   for (StreamBase& stream : released_) {
     const auto error = stream.reset_ ? std::nullopt : reason_to_reset(stream);
     if (!error) continue;
-    nghttp2_submit_rst_stream(session(), NGHTTP2_FLAG_NONE, stream.id, *error);
+    submit_reset(stream.id, *error);
     stream.reset_ = any = true;
   }
   if (any) send_frames();

@@ -59,6 +59,8 @@ class Codec {
   }
   void flush();
   void send_frames();
+  // Sends a GOAWAY with this error code, and calls on_finished().
+  void terminate(std::uint32_t error, std::string_view reason);
   // Tells every stream that is still in use that the connection is gone.
   void fail_streams(std::string_view reason);
 
@@ -73,7 +75,7 @@ class Codec {
   virtual void on_reset_sent(std::int32_t /*stream_id*/) {}
   virtual void on_stream_closed(std::int32_t stream_id, bool was_in_use) = 0;
   virtual void on_flushed(bool /*sent_data*/) {}
-  // Nothing more can be done on this connection. Its last frames have been written.
+  // The last frames have been written, and the connection is done. It must call fail_streams().
   virtual void on_finished(std::string_view reason) = 0;
 
  private:
@@ -90,7 +92,9 @@ class Codec {
   void on_field(nghttp2_rcbuf* name_buffer, nghttp2_rcbuf* value_buffer);
   void on_frame(const nghttp2_frame& frame);
   void fit_windows_to_memory();
-  void fail_for_lost_head(std::int32_t stream_id);
+  void submit_reset(std::int32_t stream_id, std::uint32_t error) const {
+    nghttp2_submit_rst_stream(session(), NGHTTP2_FLAG_NONE, stream_id, error);
+  }
   void reset_abandoned_streams();
   std::optional<std::uint32_t> reason_to_reset(StreamBase& stream);
   void submit_trailers(StreamBase& stream);
@@ -100,8 +104,7 @@ class Codec {
   net::Loop& loop_;
   net::Connection& connection_;
   const Side side_;
-  std::unique_ptr<nghttp2_session, decltype(&nghttp2_session_del)> session_{nullptr,
-                                                                            nghttp2_session_del};
+  Owned<nghttp2_session, nghttp2_session_del> session_;
   net::Task flush_ = net::Task::of<&Codec::flush>(this);
   net::Deadline reset_check_{loop_, [this] { flush(); }};
 
@@ -114,8 +117,8 @@ class Codec {
   http::Head* block_ = nullptr;
   std::size_t block_size_ = 0;
   RequestValidator validator_;
-  // Its buffers use the session's allocator, so it goes before the session does.
-  std::optional<FieldCache> field_cache_{std::in_place};
+  // Its buffers use the session's allocator, so it must be declared after the session.
+  FieldCache field_cache_;
   // The header block that a client is submitting, and those that a server has submitted.
   std::vector<nghttp2_nv> staged_;
   HeadQueue heads_{loop_.buffers()};

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <optional>
 
+#include "base/owned.hpp"
 #include "http/fields.hpp"
 
 namespace penstock::h2 {
@@ -15,19 +16,14 @@ namespace penstock::h2 {
 // keeps a reference to each, so that its address cannot be reused for other text.
 class FieldCache {
  public:
-  FieldCache() = default;
-  FieldCache(const FieldCache&) = delete;
-  ~FieldCache() {
-    for (const Entry& entry : entries_) let_go(entry);
-  }
-
   void begin_block() { position_ = 0; }
 
   // Call for each field in order. Returns its id if the last request had the same field here.
   std::optional<http::FieldId> find_next(nghttp2_rcbuf* name, nghttp2_rcbuf* value) {
     if (++position_ > entries_.size()) return std::nullopt;
     const Entry& entry = entries_[position_ - 1];
-    return entry.name == name && entry.value == value ? std::optional(entry.id) : std::nullopt;
+    if (entry.name.get() != name || entry.value.get() != value) return std::nullopt;
+    return entry.id;
   }
 
   // For the field that find_next() has just missed.
@@ -35,24 +31,19 @@ class FieldCache {
     if (position_ > entries_.size() || field.name.size() + field.value.size() > max_size) return;
     nghttp2_rcbuf_incref(name);
     nghttp2_rcbuf_incref(value);
-    let_go(entries_[position_ - 1]);
-    entries_[position_ - 1] = {name, value, field.id};
+    entries_[position_ - 1] = {Reference(name), Reference(value), field.id};
   }
 
  private:
   static constexpr std::size_t max_size = 256;
 
+  using Reference = Owned<nghttp2_rcbuf, nghttp2_rcbuf_decref>;
+
   struct Entry {
-    nghttp2_rcbuf* name = nullptr;
-    nghttp2_rcbuf* value = nullptr;
+    Reference name;
+    Reference value;
     http::FieldId id = http::FieldId::other;
   };
-
-  static void let_go(const Entry& entry) {
-    if (entry.name == nullptr) return;
-    nghttp2_rcbuf_decref(entry.name);
-    nghttp2_rcbuf_decref(entry.value);
-  }
 
   std::array<Entry, 16> entries_;
   std::size_t position_ = 0;

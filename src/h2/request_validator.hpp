@@ -12,8 +12,7 @@ namespace penstock::h2 {
 // What holds for every version of HTTP is left to http::check_request().
 class RequestValidator {
  public:
-  RequestValidator() = default;
-  explicit RequestValidator(bool is_trailers) : is_trailers_(is_trailers) {}
+  explicit RequestValidator(bool is_trailers = false) : is_trailers_(is_trailers) {}
 
   void check_pseudo_field(std::string_view name, std::string_view value);
   // Returns whether the name and value are well formed. If so, a repeat of the field needs no
@@ -39,7 +38,7 @@ class RequestValidator {
   bool allows_field(const http::Field& field);
 
   std::uint8_t seen_ = 0;
-  bool is_trailers_ = false;
+  bool is_trailers_;
   bool is_connect_ = false;
   bool declares_body_ = false;
   bool is_malformed_ = false;

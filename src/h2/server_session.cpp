@@ -17,7 +17,7 @@ class ServerSession::Stream final : public StreamImpl<http::ClientStream> {
   explicit Stream(ServerSession& session) : StreamImpl(session), session_(session) {}
 
   void send_head(const http::ResponseHead& head) override {
-    codec().submit_response(*this, head, head.has_body && !is_head_request);
+    session_.submit_response(*this, head, head.has_body && !is_head_request);
   }
   const http::Peer& peer() const override { return session_.client(); }
   void listen(http::StreamListener& new_listener) override { listener = &new_listener; }
@@ -192,12 +192,6 @@ void ServerSession::refuse_new_streams(std::uint32_t error) {
   if (std::exchange(refuses_new_streams_, true)) return;
   nghttp2_submit_goaway(session(), NGHTTP2_FLAG_NONE,
                         nghttp2_session_get_last_proc_stream_id(session()), error, nullptr, 0);
-}
-
-void ServerSession::on_timeout() {
-  nghttp2_session_terminate_session(session(), NGHTTP2_NO_ERROR);
-  send_frames();
-  on_finished("the client stalled");
 }
 
 void ServerSession::on_finished(std::string_view reason) {

@@ -21,7 +21,7 @@ class ServerSession final : public net::ClientSession, Codec {
 
   std::size_t receive(std::string_view bytes) override;
   void on_client_finished_sending() override { on_finished("the client hung up"); }
-  void on_timeout() override;
+  void on_timeout() override { terminate(NGHTTP2_NO_ERROR, "the client stalled"); }
   void on_drain() override;
   void on_lost(std::string_view reason) override { fail_streams(reason); }
   void on_drained() override { flush(); }

@@ -46,10 +46,6 @@ void StreamBase::resume_sending() {
   codec_.flush_soon();
 }
 
-bool StreamBase::is_congested() const {
-  return output_.size() > net::Connection::congestion_threshold;
-}
-
 void StreamBase::return_window() {
   paused_ = false;
   if (withheld_ == 0) return;
@@ -69,9 +65,7 @@ void StreamBase::release_stream() {
 }
 
 void StreamBase::abort() {
-  if (!std::exchange(reset_, true) && !closed_) {
-    nghttp2_submit_rst_stream(codec_.session(), NGHTTP2_FLAG_NONE, id, NGHTTP2_ENHANCE_YOUR_CALM);
-  }
+  if (!std::exchange(reset_, true) && !closed_) codec_.submit_reset(id, NGHTTP2_ENHANCE_YOUR_CALM);
   // Or the body would be sent as complete.
   end_queued_ = false;
   closed_ = true;
@@ -101,7 +95,7 @@ void StreamBase::on_end(const http::Fields& trailers) {
 void StreamBase::reject_as_malformed() {
   if (std::exchange(is_malformed_, true)) return;
   reset_ = true;
-  nghttp2_submit_rst_stream(codec_.session(), NGHTTP2_FLAG_NONE, id, NGHTTP2_PROTOCOL_ERROR);
+  codec_.submit_reset(id, NGHTTP2_PROTOCOL_ERROR);
 }
 
 void StreamBase::on_close(std::uint32_t error) {

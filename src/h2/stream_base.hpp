@@ -7,6 +7,7 @@
 
 #include "base/buffer.hpp"
 #include "http/stream.hpp"
+#include "net/connection.hpp"
 
 namespace penstock::h2 {
 
@@ -25,7 +26,7 @@ class StreamBase : public Link<StreamBase> {
 
   void queue_data(std::string_view data);
   void queue_end(const http::Fields& trailers);
-  bool is_congested() const;
+  bool is_congested() const { return output_.size() > net::Connection::congestion_threshold; }
   // Withholding window updates is how HTTP/2 pauses a sender. Other streams are not affected.
   void hold_window() { paused_ = true; }
   void return_window();
@@ -42,7 +43,6 @@ class StreamBase : public Link<StreamBase> {
   http::StreamListener* listener = nullptr;
 
  protected:
-  Codec& codec() const { return codec_; }
   enum class CloseCause { refused, reset, connection };
   // What it means for the listener that the stream has ended early.
   virtual http::Failure::Kind failure_kind(CloseCause /*cause*/) const {

@@ -3,11 +3,6 @@
 #include <algorithm>
 
 namespace penstock::h2 {
-namespace {
-
-constexpr std::size_t max_resets_remembered = 64;
-
-}  // namespace
 
 bool StreamIdTracker::opens_stream(std::int32_t stream_id) {
   if (stream_id <= highest_) return false;
@@ -20,6 +15,7 @@ bool StreamIdTracker::opens_stream(std::int32_t stream_id) {
 }
 
 void StreamIdTracker::note_reset_sent(std::int32_t stream_id) {
+  constexpr std::size_t max_resets_remembered = 64;
   reset_.push_back(stream_id);
   if (reset_.size() <= max_resets_remembered) return;
   forgotten_ = std::max(forgotten_, reset_.front());
@@ -30,7 +26,7 @@ StreamIdTracker::State StreamIdTracker::classify(std::int32_t stream_id) const {
   if (stream_id > gap_start_ && stream_id < gap_end_) return State::never_opened;
   // nghttp2 itself checks frames on a stream that is yet to be opened.
   const bool is_tolerated =
-      stream_id > highest_ || stream_id <= forgotten_ || std::ranges::count(reset_, stream_id) > 0;
+      stream_id > highest_ || stream_id <= forgotten_ || std::ranges::contains(reset_, stream_id);
   return is_tolerated ? State::ok : State::closed;
 }
 

@@ -19,7 +19,7 @@ class UpstreamSession::Stream final : public StreamImpl<http::UpstreamStream> {
 
   void send_head(const http::RequestHead& head) override {
     is_head_request_ = head.method == "HEAD";
-    codec().submit_request(*this, head, session_.connection_->tls() != nullptr);
+    session_.submit_request(*this, head, session_.connection_->tls() != nullptr);
   }
 
   // If nothing at all has arrived since this request began, the connection may be dead. A PING
@@ -155,9 +155,7 @@ void UpstreamSession::on_flushed(bool sent_data) {
 
 void UpstreamSession::on_deadline() {
   if (is_closing_) return on_closed({});
-  nghttp2_session_terminate_session(session(), NGHTTP2_NO_ERROR);
-  send_frames();
-  on_finished("it was idle");
+  terminate(NGHTTP2_NO_ERROR, "it was idle");
 }
 
 void UpstreamSession::on_finished(std::string_view reason) {

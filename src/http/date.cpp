@@ -1,6 +1,6 @@
 #include "http/date.hpp"
 
-#include <ctime>
+#include <format>
 
 namespace penstock::http {
 
@@ -8,13 +8,9 @@ std::string_view DateText::at(WallTime time) {
   const auto second = std::chrono::floor<std::chrono::seconds>(time);
   if (second != formatted_) {
     formatted_ = second;
-    const std::time_t since_epoch = second.time_since_epoch().count();
-    std::tm parts{};
-    // The names come out in English: the program never leaves the C locale.
-    size_ = std::strftime(text_.data(), text_.size(), "%a, %d %b %Y %H:%M:%S GMT",
-                          gmtime_r(&since_epoch, &parts));
+    std::format_to_n(text_.data(), text_.size(), "{:%a, %d %b %Y %T} GMT", second);
   }
-  return {text_.data(), size_};
+  return {text_.data(), text_.size()};
 }
 
 }  // namespace penstock::http

@@ -15,8 +15,7 @@ class DateText {
 
  private:
   std::chrono::sys_seconds formatted_ = std::chrono::sys_seconds::min();
-  std::array<char, 32> text_{};
-  std::size_t size_ = 0;
+  std::array<char, std::string_view("Sun, 06 Nov 1994 08:49:37 GMT").size()> text_{};
 };
 
 }  // namespace penstock::http

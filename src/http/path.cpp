@@ -80,7 +80,6 @@ void PlainPath::read(std::string_view path, Quirks flags) {
   text_.clear();
   segments_.clear();
   if ((flags & quirk::fragment_dropped) != 0) path = path.substr(0, path.find('#'));
-  const bool has_empty_segment = path.contains("//");
 
   std::string_view rest = path.substr(path.starts_with('/') ? 1 : 0);
   while (!rest.empty()) add_parts(take_until(rest, '/'), flags);
@@ -91,9 +90,8 @@ void PlainPath::read(std::string_view path, Quirks flags) {
   }
 
   find_relevant_flags(path);
-  if (relevant_flags_ > quirk::ending_dropped || has_empty_segment) {
-    if (text_.contains("..")) relevant_flags_ |= quirk::slashes_merged;
-  }
+  const bool may_merge_slashes = relevant_flags_ > quirk::ending_dropped || path.contains("//");
+  if (may_merge_slashes && text_.contains("..")) relevant_flags_ |= quirk::slashes_merged;
 }
 
 // The fast path: one pass, for a path that has nothing to decode and that no flag affects.

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "base/throttle.hpp"
 #include "net/events.hpp"
 #include "net/socket.hpp"

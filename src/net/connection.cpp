@@ -264,11 +264,7 @@ void Connection::flush() {
   }
 }
 
-// Ending
-
-void Connection::end_output() { schedule_shutdown(Shutdown::output); }
-void Connection::close_when_sent() { schedule_shutdown(Shutdown::close); }
-void Connection::reset_when_sent() { schedule_shutdown(Shutdown::reset); }
+// Closing
 
 void Connection::schedule_shutdown(Shutdown shutdown) {
   if (!socket_) return;

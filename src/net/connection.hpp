@@ -82,9 +82,9 @@ class Connection final : Readiness::Handler {
   bool ended_cleanly() const { return ended_cleanly_; }
 
   // Each takes effect when the output so far has been sent.
-  void end_output();
-  void close_when_sent();
-  void reset_when_sent();
+  void end_output() { schedule_shutdown(Shutdown::output); }
+  void close_when_sent() { schedule_shutdown(Shutdown::close); }
+  void reset_when_sent() { schedule_shutdown(Shutdown::reset); }
   void reset_on_close() const { socket_.reset_on_close(); }
   // Closes at once, without calling the handler.
   void close();

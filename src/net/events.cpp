@@ -110,16 +110,13 @@ void Readiness::stop(bool is_shared) {
 
 struct Timer::State {
   Loop& loop;
-  std::function<void()> on_expiry;
+  Callback on_expiry;
   asio::steady_timer timer{loop.context()};
   // Identifies the current wait, so that a replaced one is ignored even if it had already expired.
   std::uint64_t generation = 0;
 };
 
-Timer::Timer(Loop& loop, std::function<void()> on_expiry)
-    : state_(new State{loop, std::move(on_expiry)}) {}
-
-Timer::~Timer() = default;
+Timer::Timer(Loop& loop, Callback on_expiry) : state_(new State{loop, std::move(on_expiry)}) {}
 
 void Timer::set(SteadyTime when) {
   state_->timer.expires_at(when);
@@ -137,7 +134,7 @@ void Timer::cancel() {
 
 struct Signals::State {
   Loop& loop;
-  std::function<void(int)> on_signal;
+  std::move_only_function<void(int)> on_signal;
   asio::signal_set signals{loop.context()};
 
   void await() {
@@ -149,7 +146,8 @@ struct Signals::State {
   }
 };
 
-Signals::Signals(Loop& loop, std::initializer_list<int> numbers, std::function<void(int)> on_signal)
+Signals::Signals(Loop& loop, std::initializer_list<int> numbers,
+                 std::move_only_function<void(int)> on_signal)
     : state_(new State{loop, std::move(on_signal)}) {
   for (const int number : numbers) state_->signals.add(number);
   state_->await();

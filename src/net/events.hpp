@@ -42,8 +42,7 @@ class Readiness {
 // For waits that must end on time, where a Deadline may be a tick late.
 class Timer {
  public:
-  Timer(Loop& loop, std::function<void()> on_expiry);
-  ~Timer();
+  Timer(Loop& loop, Callback on_expiry);
 
   void set(SteadyTime when);
   void cancel();
@@ -55,7 +54,8 @@ class Timer {
 
 class Signals {
  public:
-  Signals(Loop& loop, std::initializer_list<int> numbers, std::function<void(int)> on_signal);
+  Signals(Loop& loop, std::initializer_list<int> numbers,
+          std::move_only_function<void(int)> on_signal);
   ~Signals();
 
  private:

@@ -54,12 +54,12 @@ void Loop::run_until(const std::function<bool()>& is_done) {
 
 void Loop::stop() { asio_->context.stop(); }
 
-void Loop::post(std::function<void()> work) {
-  asio::post(asio_->context, [this, work = std::move(work)] { handle_event(work); });
+void Loop::post(Callback work) {
+  asio::post(asio_->context, [this, work = std::move(work)] mutable { handle_event(work); });
 }
 
-std::function<void(std::function<void()>)> Loop::weak_poster() const {
-  return [weak_ref = asio_->weak_ref](std::function<void()> work) {
+std::function<void(Callback)> Loop::weak_poster() const {
+  return [weak_ref = asio_->weak_ref](Callback work) {
     const std::lock_guard lock(weak_ref->mutex);
     if (weak_ref->loop != nullptr) weak_ref->loop->post(std::move(work));
   };
@@ -116,10 +116,6 @@ void Loop::set_memory_state(std::size_t step, bool is_short) {
   is_short_of_memory_ = is_short;
 }
 
-void Loop::note_memory_changed() {
-  if (memory_watcher_ != nullptr) memory_watcher_->on_memory_changed();
-}
-
 std::vector<MemoryUse> Loop::list_memory_use() {
   std::vector<MemoryUse> uses;
   for (LoopOwned& object : owned_) object.list_memory_use(uses);
@@ -142,11 +138,16 @@ void Loop::schedule_tick() {
 }
 
 void Loop::expire_deadlines(SteadyTime up_to) {
-  // By index, and with a copy of the action: either array may grow meanwhile.
+  // By index, since a callback may add deadlines.
   for (std::size_t slot = 0; slot < deadline_times_.size(); ++slot) {
     if (deadline_times_[slot] > up_to) continue;
     deadline_times_[slot] = SteadyTime::max();
-    handle_event(std::function(deadline_actions_[slot]));
+    // The callback is moved out while it runs, since it may destroy its deadline. A new one that
+    // has taken the slot by then has a callback of its own.
+    Callback on_expiry = std::exchange(deadlines_[slot]->on_expiry_, nullptr);
+    handle_event(on_expiry);
+    Deadline* const deadline = deadlines_[slot];
+    if (deadline != nullptr && !deadline->on_expiry_) deadline->on_expiry_ = std::move(on_expiry);
   }
 }
 
@@ -157,21 +158,21 @@ void LoopOwned::destroy_later() {
   loop_.to_destroy_.push_back(*this);
 }
 
-Deadline::Deadline(Loop& loop, std::function<void()> on_expiry) : loop_(loop) {
+Deadline::Deadline(Loop& loop, Callback on_expiry) : loop_(loop), on_expiry_(std::move(on_expiry)) {
   if (loop.free_deadline_slots_.empty()) {
     slot_ = loop.deadline_times_.size();
     loop.deadline_times_.push_back(SteadyTime::max());
-    loop.deadline_actions_.emplace_back();
+    loop.deadlines_.emplace_back();
   } else {
     slot_ = loop.free_deadline_slots_.back();
     loop.free_deadline_slots_.pop_back();
   }
-  loop.deadline_actions_[slot_] = std::move(on_expiry);
+  loop.deadlines_[slot_] = this;
 }
 
 Deadline::~Deadline() {
   clear();
-  loop_.deadline_actions_[slot_] = nullptr;
+  loop_.deadlines_[slot_] = nullptr;
   loop_.free_deadline_slots_.push_back(slot_);
 }
 

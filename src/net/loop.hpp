@@ -20,6 +20,8 @@ namespace penstock::net {
 class Loop;
 class LoopOwned;
 
+using Callback = std::move_only_function<void()>;
+
 // Memory that a LoopOwned object uses for one caller, and can free.
 struct MemoryUse {
   LoopOwned* owner;
@@ -77,7 +79,7 @@ class LoopOwned : public Link<LoopOwned> {
 // loop scans all of them at each tick.
 class Deadline {
  public:
-  Deadline(Loop& loop, std::function<void()> on_expiry);
+  Deadline(Loop& loop, Callback on_expiry);
   Deadline(const Deadline&) = delete;
   ~Deadline();
 
@@ -85,8 +87,11 @@ class Deadline {
   void clear();
 
  private:
+  friend Loop;
+
   Loop& loop_;
   std::size_t slot_;
+  Callback on_expiry_;
 };
 
 // One thread's event loop, and what the objects on it share. Only post() and stop() may be called
@@ -114,9 +119,9 @@ class Loop {
   // For setting up, before run().
   void run_until(const std::function<bool()>& is_done);
   void stop();
-  void post(std::function<void()> work);
+  void post(Callback work);
   // post(), for a thread that may outlive the loop; work that comes too late is dropped.
-  std::function<void(std::function<void()>)> weak_poster() const;
+  std::function<void(Callback)> weak_poster() const;
 
   // Runs the task after the current event. A task that is deferred several times runs once.
   void defer(Task& task) {
@@ -175,13 +180,13 @@ class Loop {
   std::size_t outgoing_connections = 0;
 
   // Every event from Asio must be handled through this.
-  template <class Handler>
-  void handle_event(const Handler& handler) {
+  void handle_event(auto&& handler) {
     read_clock();
     handler();
     run_deferred();
-    if (std::abs(counted_memory - memory_seen_) > memory_step_) [[unlikely]]
-      note_memory_changed();
+    if (std::abs(counted_memory - memory_seen_) > memory_step_ && memory_watcher_ != nullptr) {
+      [[unlikely]] memory_watcher_->on_memory_changed();
+    }
   }
   // Runs the deferred tasks, and destroys the objects that called destroy_later().
   void run_deferred();
@@ -193,7 +198,6 @@ class Loop {
   struct Asio;
 
   void read_clock();
-  void note_memory_changed();
   void post_next_turn();
   void run_each(List<Task>& tasks);
   void schedule_tick();
@@ -218,9 +222,9 @@ class Loop {
   List<LoopOwned, LoopOwned> owned_;
   List<LoopOwned, LoopOwned> to_destroy_;
 
-  // Times apart from actions, so that a tick scans one compact array.
+  // The times are stored apart, so that a tick scans one compact array.
   std::vector<SteadyTime> deadline_times_;
-  std::vector<std::function<void()>> deadline_actions_;
+  std::vector<Deadline*> deadlines_;
   std::vector<std::size_t> free_deadline_slots_;
 };
 

@@ -29,8 +29,7 @@ auto refusal_order(const MemoryUse& use, SteadyTime now) {
 
 }  // namespace
 
-MemoryGuard::MemoryGuard(Loop& loop, MemoryBudget& budget, std::size_t worker,
-                         std::function<void()> free_spares)
+MemoryGuard::MemoryGuard(Loop& loop, MemoryBudget& budget, std::size_t worker, Callback free_spares)
     : loop_(loop), budget_(budget), worker_(worker), free_other_spares_(std::move(free_spares)) {
   budget_.set_alert(worker, [this, post = loop.weak_poster()] { post([this] { make_room(); }); });
   loop_.watch_memory(this);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "base/throttle.hpp"
 #include "net/loop.hpp"
 #include "net/memory_budget.hpp"
@@ -13,8 +11,7 @@ namespace penstock::net {
 class MemoryGuard final : Loop::MemoryWatcher {
  public:
   // `free_spares` frees what the worker keeps only for reuse.
-  MemoryGuard(Loop& loop, MemoryBudget& budget, std::size_t worker,
-              std::function<void()> free_spares);
+  MemoryGuard(Loop& loop, MemoryBudget& budget, std::size_t worker, Callback free_spares);
   ~MemoryGuard() { loop_.watch_memory(nullptr); }
 
  private:
@@ -31,7 +28,7 @@ class MemoryGuard final : Loop::MemoryWatcher {
   Loop& loop_;
   MemoryBudget& budget_;
   const std::size_t worker_;
-  std::function<void()> free_other_spares_;
+  Callback free_other_spares_;
   Deadline tick_{loop_, [this] { on_tick(); }};
   SteadyTime spares_freed_at_;
   // If the last report left the work to other workers, the next one waits until this much is in

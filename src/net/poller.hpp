@@ -9,7 +9,7 @@ namespace penstock::net {
 // Checks a condition now and after each interval, and calls back once when it is true.
 class Poller {
  public:
-  Poller(Loop& loop, std::function<bool()> condition, std::function<void()> then,
+  Poller(Loop& loop, std::move_only_function<bool()> condition, Callback then,
          Duration interval = Loop::tick)
       : loop_(loop),
         condition_(std::move(condition)),
@@ -23,8 +23,8 @@ class Poller {
   void check() { condition_() ? then_() : next_.set(loop_.now().steady + interval_); }
 
   Loop& loop_;
-  std::function<bool()> condition_;
-  std::function<void()> then_;
+  std::move_only_function<bool()> condition_;
+  Callback then_;
   Duration interval_;
   Timer next_;
 };

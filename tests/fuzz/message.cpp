@@ -28,12 +28,12 @@ std::string describe_rest(const Message<Head>& message) {
                      message.body, has_trailers ? describe_fields(message.trailers.fields) : "");
 }
 
-auto parse_head(std::string_view text, http::RequestHead& head, h1::ConnectionInfo& info) {
-  return h1::parse_request(text, head, info);
+auto parse_head(std::string_view text, http::RequestHead& head) {
+  return h1::parse_request(text, head);
 }
 
-auto parse_head(std::string_view text, http::ResponseHead& head, h1::ConnectionInfo& info) {
-  return h1::parse_response(text, false, head, info);
+auto parse_head(std::string_view text, http::ResponseHead& head) {
+  return h1::parse_response(text, false, head);
 }
 
 // Drives the readers as a session does: what they leave is offered again, with more behind it.
@@ -45,16 +45,15 @@ class Reader {
 
   bool read(Message<Head>& message) {
     h1::HeadFinder finder;
-    h1::HeadFinder::Result found;
-    while (unused_.empty() || (found = finder.find(unused_)).size == 0) {
-      if (found.error || !take_more()) return false;
+    h1::ParseResult<std::size_t> size = 0;
+    while (unused_.empty() || (size = finder.find(unused_)) == 0UZ) {
+      if (!take_more()) return false;
     }
-    h1::ConnectionInfo info;
-    if (parse_head(std::string_view(unused_).substr(0, found.size), message.head, info)) {
-      return false;
-    }
-    unused_.erase(0, found.size);
-    body_.start(info.framing, message.head.has_body ? message.head.content_length.value_or(0) : 0);
+    if (!size) return false;
+    const auto info = parse_head(std::string_view(unused_).substr(0, *size), message.head);
+    if (!info) return false;
+    unused_.erase(0, *size);
+    body_.start(info->framing, message.head.has_body ? message.head.content_length.value_or(0) : 0);
     return read_body(message);
   }
 

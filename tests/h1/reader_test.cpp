@@ -19,8 +19,9 @@ std::string describe(const http::Fields& fields) {
 
 struct Request {
   explicit Request(const std::string& text) {
-    const auto error = parse_request(text, head, info);
-    status = error ? error->status : 0;
+    const auto result = parse_request(text, head);
+    info = result.value_or(ConnectionInfo{});
+    status = result ? 0 : result.error().status;
   }
 
   http::RequestHead head;
@@ -64,10 +65,9 @@ TEST_CASE("a head's end is found however it is split") {
   const std::string head = "GET / HTTP/1.1\r\nHost: a\r\n\r\n";
   HeadFinder finder;
   for (std::size_t size = 1; size < head.size(); ++size) {
-    const HeadFinder::Result result = finder.find(std::string_view(head).substr(0, size));
-    REQUIRE((result.size == 0 && !result.error));
+    REQUIRE(finder.find(std::string_view(head).substr(0, size)).value() == 0);
   }
-  CHECK(finder.find(head + "GET /next").size == head.size());
+  CHECK(finder.find(head + "GET /next").value() == head.size());
 }
 
 TEST_CASE("a head may fill its bound but not pass it") {
@@ -75,10 +75,9 @@ TEST_CASE("a head may fill its bound but not pass it") {
     const std::string start = "GET / HTTP/1.1\r\nX: ";
     return start + std::string(size - start.size() - 4, 'x') + "\r\n\r\n";
   };
-  CHECK(HeadFinder().find(head_of(http::max_head_size)).size == http::max_head_size);
-  CHECK(HeadFinder().find(head_of(http::max_head_size + 1)).error.value().status == 431);
-  CHECK(HeadFinder().find("GET /" + std::string(http::max_head_size, 'x')).error.value().status ==
-        414);
+  CHECK(HeadFinder().find(head_of(http::max_head_size)).value() == http::max_head_size);
+  CHECK(HeadFinder().find(head_of(http::max_head_size + 1)).error().status == 431);
+  CHECK(HeadFinder().find("GET /" + std::string(http::max_head_size, 'x')).error().status == 414);
 }
 
 TEST_CASE("fields that concern one hop are taken out of a head") {
@@ -138,8 +137,7 @@ TEST_CASE("a response's framing follows from its status, its fields and the meth
       Case{"HTTP/1.1 304 \r\nContent-Length: 9\r\n\r\n", false, false, Framing::length});
   CAPTURE(given.text);
   http::ResponseHead head;
-  ConnectionInfo info;
-  REQUIRE_FALSE(parse_response(given.text, given.to_head, head, info));
+  const ConnectionInfo info = parse_response(given.text, given.to_head, head).value();
   CHECK(head.has_body == given.has_body);
   CHECK(info.framing == given.framing);
 }

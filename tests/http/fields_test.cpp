@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "http/date.hpp"
 #include "support/catch.hpp"
 
 namespace penstock::http {
@@ -20,6 +21,11 @@ TEST_CASE("a field's value may hold any byte but a control character") {
       CHECK(mistakes == 0);
     }
   }
+}
+
+TEST_CASE("a date has the fixed format of RFC 9110") {
+  const WallTime time(std::chrono::milliseconds(784'111'777'500));
+  CHECK(DateText().at(time) == "Sun, 06 Nov 1994 08:49:37 GMT");
 }
 
 TEST_CASE("tokens are recognised by their characters, and copied in lower case") {

@@ -1,5 +1,7 @@
 #include "net/loop.hpp"
 
+#include <memory>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -24,6 +26,20 @@ TEST_CASE("what arrives during a slow event is handled before that event's deadl
   });
   loop.run_until([&] { return seen.size() == 2; });
   CHECK(seen == std::vector<std::string>{"answer", "timeout"});
+}
+
+TEST_CASE("a deadline's callback may set it again, or replace it") {
+  Loop loop;
+  std::string seen;
+  std::optional<Deadline> deadline;
+  deadline.emplace(loop, [&, name = std::make_unique<char>('a')] {
+    if (seen.size() == 1) deadline.emplace(loop, [&] { seen += 'b'; });
+    seen += *name;
+    deadline->set(Duration::zero());
+  });
+  loop.post([&, owned = std::make_unique<Duration>()] { deadline->set(*owned); });
+  loop.run_until([&] { return seen.size() == 3; });
+  CHECK(seen == "aab");
 }
 
 }  // namespace
