@@ -18,29 +18,18 @@ void write(Level level, std::string_view message);
 // process must then call _Exit(), which waits for nothing.
 [[nodiscard]] bool finish();
 
-template <class... Arguments>
-void at(Level level, std::format_string<Arguments...> format, Arguments&&... arguments) {
-  if (enabled(level)) write(level, std::format(format, std::forward<Arguments>(arguments)...));
-}
+// Formats a line only if its level is enabled.
+template <Level level>
+struct Writer {
+  template <class... Arguments>
+  static void operator()(std::format_string<Arguments...> format, Arguments&&... arguments) {
+    if (enabled(level)) write(level, std::format(format, std::forward<Arguments>(arguments)...));
+  }
+};
 
-template <class... Arguments>
-void debug(std::format_string<Arguments...> format, Arguments&&... arguments) {
-  at(Level::debug, format, std::forward<Arguments>(arguments)...);
-}
-
-template <class... Arguments>
-void info(std::format_string<Arguments...> format, Arguments&&... arguments) {
-  at(Level::info, format, std::forward<Arguments>(arguments)...);
-}
-
-template <class... Arguments>
-void warn(std::format_string<Arguments...> format, Arguments&&... arguments) {
-  at(Level::warn, format, std::forward<Arguments>(arguments)...);
-}
-
-template <class... Arguments>
-void error(std::format_string<Arguments...> format, Arguments&&... arguments) {
-  at(Level::error, format, std::forward<Arguments>(arguments)...);
-}
+inline constexpr Writer<Level::debug> debug;
+inline constexpr Writer<Level::info> info;
+inline constexpr Writer<Level::warn> warn;
+inline constexpr Writer<Level::error> error;
 
 }  // namespace penstock::log

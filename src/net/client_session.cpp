@@ -128,14 +128,9 @@ void ClientSession::wait_for_request(Duration timeout) {
   deadline_.set(timeout);
 }
 
-void ClientSession::become_busy() {
+void ClientSession::become_busy(std::optional<Duration> timeout) {
   Link<IdleClients>::unlink();
-  deadline_.clear();
-}
-
-void ClientSession::become_busy(Duration timeout) {
-  become_busy();
-  deadline_.set(timeout);
+  timeout ? deadline_.set(*timeout) : deadline_.clear();
 }
 
 void ClientSession::close_after_output(CloseMode mode) {

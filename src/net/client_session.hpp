@@ -97,8 +97,7 @@ class ClientSession : public LoopOwned,
   void become_idle(Duration timeout);
   // A head has begun, and must end within `request_head`. The eviction order does not change.
   void expect_head();
-  void become_busy();
-  void become_busy(Duration timeout);
+  void become_busy(std::optional<Duration> timeout = std::nullopt);
 
   enum class CloseMode : std::uint8_t {
     none,

@@ -5,6 +5,8 @@
 #include <boost/asio/steady_timer.hpp>
 #include <mutex>
 
+#include "net/memory_budget.hpp"
+
 namespace penstock::net {
 
 namespace asio = boost::asio;
@@ -108,6 +110,19 @@ void Loop::run_deferred() {
       task();
     }
   }
+}
+
+bool Loop::has_room_for(std::size_t bytes) const {
+  return budget_ == nullptr || budget_->total() + bytes <= budget_->pause_level();
+}
+
+bool Loop::has_memory_to_spare(std::size_t bytes) const {
+  return budget_ == nullptr || budget_->total() + bytes <= budget_->spare_level();
+}
+
+void Loop::watch_memory(const MemoryBudget* budget, Callback on_changed) {
+  budget_ = budget;
+  on_memory_changed_ = std::move(on_changed);
 }
 
 void Loop::set_memory_state(std::size_t step, bool is_short) {

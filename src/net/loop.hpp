@@ -19,6 +19,7 @@ namespace penstock::net {
 
 class Loop;
 class LoopOwned;
+class MemoryBudget;
 
 using Callback = std::move_only_function<void()>;
 
@@ -101,17 +102,6 @@ class Loop {
   static constexpr Duration tick = std::chrono::milliseconds(50);
   static constexpr std::size_t read_size = 128 * 1024;
 
-  class MemoryWatcher {
-   public:
-    // After an event that has moved the thread's counted memory by more than a step.
-    virtual void on_memory_changed() = 0;
-    virtual bool has_room_for(std::size_t bytes) const = 0;
-    virtual bool has_memory_to_spare(std::size_t bytes) const = 0;
-
-   protected:
-    ~MemoryWatcher() = default;
-  };
-
   Loop();
   ~Loop();
 
@@ -162,17 +152,13 @@ class Loop {
   }
   std::span<char> plaintext_buffer() { return {scratch_.get() + read_size, 2 * read_size}; }
 
-  // With no watcher, there is always room.
-  bool has_room_for(std::size_t bytes) const {
-    return memory_watcher_ == nullptr || memory_watcher_->has_room_for(bytes);
-  }
+  // With no budget, there is always room.
+  bool has_room_for(std::size_t bytes) const;
   // For optional uses, which must not take memory that others need.
-  bool has_memory_to_spare(std::size_t bytes) const {
-    return memory_watcher_ == nullptr || memory_watcher_->has_memory_to_spare(bytes);
-  }
+  bool has_memory_to_spare(std::size_t bytes) const;
   bool is_short_of_memory() const { return is_short_of_memory_; }
-  // For the watcher.
-  void watch_memory(MemoryWatcher* watcher) { memory_watcher_ = watcher; }
+  // `on_changed` runs after each event that moves the thread's counted memory by more than `step`.
+  void watch_memory(const MemoryBudget* budget, Callback on_changed);
   void set_memory_state(std::size_t step, bool is_short);
   std::vector<MemoryUse> list_memory_use();
 
@@ -184,9 +170,8 @@ class Loop {
     read_clock();
     handler();
     run_deferred();
-    if (std::abs(counted_memory - memory_seen_) > memory_step_ && memory_watcher_ != nullptr) {
-      [[unlikely]] memory_watcher_->on_memory_changed();
-    }
+    if (std::abs(counted_memory - memory_seen_) > memory_step_ && on_memory_changed_) [[unlikely]]
+      on_memory_changed_();
   }
   // Runs the deferred tasks, and destroys the objects that called destroy_later().
   void run_deferred();
@@ -208,7 +193,8 @@ class Loop {
   BufferPool buffers_;
   std::unique_ptr<char[]> scratch_;
 
-  MemoryWatcher* memory_watcher_ = nullptr;
+  const MemoryBudget* budget_ = nullptr;
+  Callback on_memory_changed_;
   std::ptrdiff_t memory_seen_ = 0;
   std::ptrdiff_t memory_step_ = std::numeric_limits<std::ptrdiff_t>::max();
   bool is_short_of_memory_ = false;

@@ -32,24 +32,16 @@ auto refusal_order(const MemoryUse& use, SteadyTime now) {
 MemoryGuard::MemoryGuard(Loop& loop, MemoryBudget& budget, std::size_t worker, Callback free_spares)
     : loop_(loop), budget_(budget), worker_(worker), free_other_spares_(std::move(free_spares)) {
   budget_.set_alert(worker, [this, post = loop.weak_poster()] { post([this] { make_room(); }); });
-  loop_.watch_memory(this);
+  loop_.watch_memory(&budget, [this] { on_memory_changed(); });
   loop_.set_memory_state(0, false);
   tick_.set(Duration::zero());
-}
-
-bool MemoryGuard::has_room_for(std::size_t bytes) const {
-  return budget_.total() + bytes <= budget_.pause_level();
-}
-
-bool MemoryGuard::has_memory_to_spare(std::size_t bytes) const {
-  return budget_.total() + bytes <= budget_.spare_level();
 }
 
 void MemoryGuard::publish() {
   budget_.publish(worker_, std::max<std::ptrdiff_t>(counted_memory, 0));
   // Together, the workers' numbers are then off by no more than a 64th of the budget.
   const std::size_t step = std::min(budget_.limit() / 64 / budget_.worker_count(), 256UZ * 1024);
-  loop_.set_memory_state(step, !has_room_for(0));
+  loop_.set_memory_state(step, !loop_.has_room_for(0));
 }
 
 void MemoryGuard::on_memory_changed() {

@@ -8,17 +8,14 @@ namespace penstock::net {
 
 // Keeps one worker within the budget. While there is room, it only publishes the worker's total now
 // and then. When there is none, it lists the memory of the loop's objects, and drops the excess.
-class MemoryGuard final : Loop::MemoryWatcher {
+class MemoryGuard {
  public:
   // `free_spares` frees what the worker keeps only for reuse.
   MemoryGuard(Loop& loop, MemoryBudget& budget, std::size_t worker, Callback free_spares);
-  ~MemoryGuard() { loop_.watch_memory(nullptr); }
+  ~MemoryGuard() { loop_.watch_memory(nullptr, nullptr); }
 
  private:
-  void on_memory_changed() override;
-  bool has_room_for(std::size_t bytes) const override;
-  bool has_memory_to_spare(std::size_t bytes) const override;
-
+  void on_memory_changed();
   void on_tick();
   void publish();
   void free_spares();
