@@ -14,6 +14,7 @@ std::size_t size_class(std::size_t size) {
 }  // namespace
 
 CountedBlock BufferPool::take(std::size_t size) {
+  assert(std::has_single_bit(size) && size >= smallest_block);
   const std::size_t index = size_class(size);
   if (index >= spare_.size() || spare_[index].empty()) return make_counted_block(size);
   CountedBlock block = std::move(spare_[index].back());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cassert>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -54,7 +55,10 @@ class Buffer {
   }
 
   // Removes the last `count` bytes, which the caller did not fill.
-  void retract(std::size_t count) { end_ -= static_cast<std::uint32_t>(count); }
+  void retract(std::size_t count) {
+    assert(count <= size());
+    end_ -= static_cast<std::uint32_t>(count);
+  }
 
   void append(std::string_view bytes) {
     if (!bytes.empty()) copy_text(extend(bytes.size()), bytes);
@@ -62,6 +66,7 @@ class Buffer {
 
   // Drops `count` bytes from the front.
   void consume(std::size_t count) {
+    assert(count <= size());
     begin_ += static_cast<std::uint32_t>(count);
     if (empty()) clear();
   }

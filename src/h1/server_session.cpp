@@ -98,7 +98,7 @@ std::size_t ServerSession::read_body(std::string_view bytes) {
     abandon_request(Kind::malformed, piece.error->detail);
     return bytes.size();
   }
-  if (listener_ != nullptr && !piece.data.empty()) listener_->on_data(piece.data);
+  if (listener_ != nullptr && !piece.data.empty()) notify(listener_).on_data(piece.data);
   if (reading_ == ReadState::body && body_.is_done()) end_request();
   return piece.used;
 }
@@ -109,7 +109,7 @@ void ServerSession::end_request() {
   reading_ = ReadState::nothing;
   // Back-pressure on the body must not keep a hang-up from being seen.
   connection().resume();
-  if (listener_ != nullptr) listener_->on_end(body_.trailers());
+  if (listener_ != nullptr) notify(listener_).on_end(body_.trailers());
 }
 
 void ServerSession::await_next_request() {
@@ -120,7 +120,8 @@ void ServerSession::await_next_request() {
 void ServerSession::abandon_request(Kind kind, std::string_view reason) {
   reading_ = ReadState::abandoned;
   if (listener_ == nullptr) return close_after_output(CloseMode::linger);
-  std::exchange(listener_, nullptr)->on_failure({kind, std::string(reason)});
+  notify(std::exchange(listener_, nullptr)).on_failure({kind, std::string(reason)});
+  assert(writing_ == WriteState::nothing);  // The listener has released the stream.
 }
 
 void ServerSession::on_client_finished_sending() {
@@ -131,7 +132,7 @@ void ServerSession::on_client_finished_sending() {
 }
 
 void ServerSession::on_input_end_ahead() {
-  if (listener_ != nullptr) listener_->on_half_close();
+  if (listener_ != nullptr) notify(listener_).on_half_close();
 }
 
 void ServerSession::on_timeout() {
@@ -143,7 +144,7 @@ void ServerSession::on_timeout() {
 void ServerSession::on_lost(std::string_view reason) { abandon_request(Kind::broken, reason); }
 
 void ServerSession::on_drained() {
-  if (listener_ != nullptr) return listener_->on_drained();
+  if (listener_ != nullptr) return notify(listener_).on_drained();
   connection().resume();
 }
 
@@ -157,6 +158,8 @@ void ServerSession::list_memory_use(std::vector<net::MemoryUse>& uses) {
 // Writing replies
 
 void ServerSession::send_head(const http::ResponseHead& head) {
+  const NoCallbacks check;
+  assert(writing_ == WriteState::head);
   if (head.status == 101) return open_tunnel(head);
   if (head.is_interim()) {
     if (head.status == 100) awaits_continue_ = false;
@@ -199,10 +202,14 @@ void ServerSession::open_tunnel(const http::ResponseHead& head) {
 }
 
 void ServerSession::send_data(std::string_view data) {
+  const NoCallbacks check;
+  assert(writing_ == WriteState::body);
   if (!is_head_request_) write_data(connection(), reply_framing_, data);
 }
 
 void ServerSession::send_end(const http::Fields& trailers) {
+  const NoCallbacks check;
+  assert(writing_ == WriteState::body);
   writing_ = WriteState::done;
   write_end(connection(), reply_framing_, trailers);
   // The exchange may go on, for the sake of the client's direction.
@@ -210,6 +217,8 @@ void ServerSession::send_end(const http::Fields& trailers) {
 }
 
 void ServerSession::release() {
+  const NoCallbacks check;
+  assert(writing_ != WriteState::nothing);
   listener_ = nullptr;
   const WriteState reached = std::exchange(writing_, WriteState::nothing);
   if (is_closing()) return;

@@ -19,6 +19,7 @@ UpstreamSession::UpstreamSession(net::Loop& loop, std::unique_ptr<net::Connectio
 }
 
 http::UpstreamStream& UpstreamSession::open(http::ResponseListener& listener) {
+  assert(has_room());
   listener_ = &listener;
   reading_ = ReadState::head;
   request_ended_ = reply_started_ = keep_alive_ = false;
@@ -49,6 +50,7 @@ void UpstreamSession::send_head(const http::RequestHead& head) {
 
 // A server that watches for hang-ups takes a half-close for one. Any other goes on, and answers.
 http::Cancellation UpstreamSession::cancel() {
+  const NoCallbacks check;
   if (!has_sent_any()) return http::Cancellation::not_sent;
   dismiss();
   connection_->end_output();
@@ -57,20 +59,25 @@ http::Cancellation UpstreamSession::cancel() {
 }
 
 void UpstreamSession::send_data(std::string_view data) {
+  const NoCallbacks check;
+  assert(listener_ != nullptr && !request_ended_);
   write_data(*connection_, request_framing_, data);
 }
 
 void UpstreamSession::send_end(const http::Fields& trailers) {
+  const NoCallbacks check;
+  assert(listener_ != nullptr && !request_ended_);
   request_ended_ = true;
   write_end(*connection_, request_framing_, trailers);
   if (request_framing_ == Framing::until_close) connection_->end_output();
 }
 
 void UpstreamSession::on_drained() {
-  if (listener_ != nullptr) listener_->on_drained();
+  if (listener_ != nullptr) notify(listener_).on_drained();
 }
 
 void UpstreamSession::release() {
+  const NoCallbacks check;
   listener_ = nullptr;
   if (reading_ != ReadState::done || !request_ended_) return close();
   if (connection_->has_unsent_output()) {
@@ -116,7 +123,7 @@ std::size_t UpstreamSession::read_head(std::string_view bytes) {
     fail(Kind::malformed, info.error().detail);
   } else if (scratch_.status != 101) {
     scratch_.upgrade = {};
-    scratch_.is_interim() ? listener_->on_head(scratch_) : begin_response(*info);
+    scratch_.is_interim() ? notify(listener_).on_head(scratch_) : begin_response(*info);
   } else if (asked_to_upgrade_ && equals_ignoring_case(scratch_.upgrade, "websocket")) {
     request_framing_ = Framing::until_close;
     request_ended_ = false;
@@ -136,7 +143,7 @@ void UpstreamSession::begin_response(const ConnectionInfo& info) {
   }
   body_.start(info.framing, scratch_.has_body ? scratch_.content_length.value_or(0) : 0);
   reading_ = ReadState::body;
-  listener_->on_head(scratch_);
+  notify(listener_).on_head(scratch_);
   if (reading_ == ReadState::body && body_.is_done()) end_response();
 }
 
@@ -146,14 +153,14 @@ std::size_t UpstreamSession::read_body(std::string_view bytes) {
     fail(Kind::malformed, piece.error->detail);
     return bytes.size();
   }
-  if (!piece.data.empty()) listener_->on_data(piece.data);
+  if (!piece.data.empty()) notify(listener_).on_data(piece.data);
   if (reading_ == ReadState::body && body_.is_done()) end_response();
   return piece.used;
 }
 
 void UpstreamSession::end_response() {
   reading_ = ReadState::done;
-  listener_->on_end(body_.trailers());
+  notify(listener_).on_end(body_.trailers());
 }
 
 void UpstreamSession::on_input_end() {
@@ -172,7 +179,7 @@ void UpstreamSession::on_closed(std::string_view reason) {
 void UpstreamSession::fail(Kind kind, std::string_view reason) {
   close();
   if (listener_ != nullptr)
-    std::exchange(listener_, nullptr)->on_failure({kind, std::string(reason)});
+    notify(std::exchange(listener_, nullptr)).on_failure({kind, std::string(reason)});
 }
 
 void UpstreamSession::close() {

@@ -138,7 +138,7 @@ struct Codec::Callbacks {
     of(codec).sent_data_ = true;
     if (stream.output_.empty() && std::exchange(stream.notify_drained_, false) &&
         stream.listener != nullptr) {
-      stream.listener->on_drained();
+      notify(stream.listener).on_drained();
     }
     return connection.congested() ? NGHTTP2_ERR_PAUSE : 0;
   }
@@ -336,6 +336,8 @@ void Codec::submit_request(StreamBase& stream, const http::RequestHead& head, bo
 }
 
 void Codec::submit_response(StreamBase& stream, const http::ResponseHead& head, bool has_body) {
+  const NoCallbacks check;
+  assert(!stream.released_);
   if (stream.closed_) return;
   flush_soon();
   int error = 0;

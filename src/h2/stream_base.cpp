@@ -26,6 +26,8 @@ void* StreamBase::operator new(std::size_t size) {
 void StreamBase::operator delete(void* block) { recycling_allocator()->free(block, nullptr); }
 
 void StreamBase::queue_data(std::string_view data) {
+  const NoCallbacks check;
+  assert(!released_);
   if (closed_ || end_queued_) return;
   output_.append(data);
   if (is_congested()) notify_drained_ = true;
@@ -33,6 +35,8 @@ void StreamBase::queue_data(std::string_view data) {
 }
 
 void StreamBase::queue_end(const http::Fields& trailers) {
+  const NoCallbacks check;
+  assert(!released_);
   if (closed_ || std::exchange(end_queued_, true)) return;
   if (!trailers.empty()) {
     trailers_ = std::make_unique<http::Head>();
@@ -54,6 +58,8 @@ void StreamBase::return_window() {
 }
 
 void StreamBase::release_stream() {
+  const NoCallbacks check;
+  assert(!released_);
   listener = nullptr;
   released_ = true;
   // What is still to come is dropped, but a client may read nothing until it has sent it all.
@@ -79,7 +85,7 @@ void StreamBase::on_data(std::string_view data) {
   if (body_left_ && data.size() > *body_left_) reject_as_malformed();
   if (is_malformed_) return;
   if (body_left_) *body_left_ -= data.size();
-  if (listener != nullptr) listener->on_data(data);
+  if (listener != nullptr) notify(listener).on_data(data);
   withheld_ += data.size();
   if (!paused_) return_window();
 }
@@ -88,7 +94,7 @@ void StreamBase::on_end(const http::Fields& trailers) {
   if (body_left_ > 0U) reject_as_malformed();
   if (is_malformed_) return;
   peer_ended_ = true;
-  if (listener != nullptr) listener->on_end(trailers);
+  if (listener != nullptr) notify(listener).on_end(trailers);
 }
 
 // The listener is told when the reset closes the stream.
@@ -106,8 +112,9 @@ void StreamBase::on_close(std::uint32_t error) {
 }
 
 void StreamBase::fail(http::Failure::Kind kind, std::string_view reason) {
-  if (listener != nullptr)
-    std::exchange(listener, nullptr)->on_failure({kind, std::string(reason)});
+  if (listener == nullptr) return;
+  notify(std::exchange(listener, nullptr)).on_failure({kind, std::string(reason)});
+  assert(released_);
 }
 
 }  // namespace penstock::h2

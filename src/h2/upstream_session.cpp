@@ -44,7 +44,7 @@ class UpstreamSession::Stream final : public StreamImpl<http::UpstreamStream> {
     // In HTTP/1, no length would mean a body that runs until the connection closes.
     if (ends_stream && !is_head_request_ && head.allows_body()) head.content_length = 0;
     head.drop_forbidden_length();
-    if (listener != nullptr) static_cast<http::ResponseListener*>(listener)->on_head(head);
+    if (listener != nullptr) notify(static_cast<http::ResponseListener*>(listener)).on_head(head);
   }
 
  private:
@@ -78,6 +78,7 @@ bool UpstreamSession::has_room() const {
 }
 
 http::UpstreamStream& UpstreamSession::open(http::ResponseListener& listener) {
+  assert(has_room());
   is_idle_ = false;
   deadline_.clear();
   return *new Stream(*this, listener);

@@ -33,6 +33,7 @@ Connection::Connection(Loop& loop, Socket socket, Role role, Handler& handler)
 }
 
 Connection::~Connection() {
+  assert(event_depth_ == 0);
   close();
   counted_memory -= connection_memory;
   if (is_outgoing_) --loop_.outgoing_connections;
@@ -67,6 +68,7 @@ void Connection::connect_tls(const tls::ClientContext& context, const std::strin
 // Input
 
 void Connection::on_readable() {
+  const CallScope event(event_depth_);
   if (!socket_) return;
   if (input_end_reported_) {
     // Only a reset can follow the end: the peer has gone altogether.
@@ -75,7 +77,8 @@ void Connection::on_readable() {
   }
   readable_ = true;
   process_input();
-  if (paused_ && !is_outgoing_ && socket_ && has_input_ended()) handler_->on_input_end_ahead();
+  if (paused_ && !is_outgoing_ && socket_ && has_input_ended())
+    notify(handler_).on_input_end_ahead();
 }
 
 void Connection::resume() {
@@ -96,6 +99,7 @@ void Connection::report_input_end_again() {
 
 // Reads once, so that a busy peer takes turns with the others.
 void Connection::process_input() {
+  const CallScope event(event_depth_);
   const auto can_read = [this] { return socket_ && !paused_ && !connecting_; };
   if (tls_ && std::exchange(tls_->has_early_ciphertext, false) && !input_.empty()) {
     const std::string ciphertext(input_.view());
@@ -108,7 +112,7 @@ void Connection::process_input() {
   if (!can_read() || must_redeliver_ || input_end_reported_) return;
   if (input_ended_) {
     input_end_reported_ = true;
-    handler_->on_input_end();
+    notify(handler_).on_input_end();
     if (write_error_ != 0) loop_.defer(flush_);
   } else if (readable_) {
     loop_.defer_to_next_turn(process_input_);
@@ -123,7 +127,7 @@ void Connection::read_ahead() {
   if (wanted != http::ReadAhead::yes) return;
   read();
   if (!socket_) return;
-  input_ended_ ? handler_->on_input_end_ahead() : loop_.defer_to_next_turn(process_input_);
+  input_ended_ ? notify(handler_).on_input_end_ahead() : loop_.defer_to_next_turn(process_input_);
 }
 
 void Connection::read() {
@@ -152,7 +156,7 @@ void Connection::decrypt(std::string_view ciphertext) {
   if (result.ended) input_ended_ = ended_cleanly_ = true;
   if (!tls_->established && result.error.empty() && tls_->engine.is_established()) {
     tls_->established = true;
-    handler_->on_established();
+    notify(handler_).on_established();
   }
   if (socket_ && !result.plaintext.empty()) deliver(result.plaintext);
   if (socket_ && !result.error.empty()) {
@@ -166,16 +170,17 @@ void Connection::deliver(std::string_view fresh) {
   if (paused_) return input_.append(fresh);
   must_redeliver_ = false;
   if (input_.empty()) {
-    if (!fresh.empty()) input_.append(fresh.substr(handler_->on_input(fresh)));
+    if (!fresh.empty()) input_.append(fresh.substr(notify(handler_).on_input(fresh)));
   } else {
     input_.append(fresh);
-    input_.consume(handler_->on_input(input_.view()));
+    input_.consume(notify(handler_).on_input(input_.view()));
   }
 }
 
 // Output
 
 void Connection::write(std::string_view bytes, std::string_view suffix) {
+  const NoCallbacks check;
   if (bytes.size() < direct_write_size) {
     copy_text(copy_text(extend(bytes.size() + suffix.size()), bytes), suffix);
     return;
@@ -192,6 +197,7 @@ void Connection::write(std::string_view bytes, std::string_view suffix) {
 }
 
 char* Connection::extend(std::size_t size) {
+  const NoCallbacks check;
   loop_.defer_write(flush_);
   char* const added = staging().extend(size);
   if (congested()) notify_drained_ = true;
@@ -235,17 +241,19 @@ void Connection::send(std::string_view bytes, std::string_view suffix) {
 }
 
 void Connection::on_writable() {
+  const CallScope event(event_depth_);
   writable_ = true;
   if (connecting_) {
     if (const int error = socket_.error()) return close_and_report(describe_error(error));
     connecting_ = false;
     if (readable_) loop_.defer(process_input_);
-    if (!tls_) handler_->on_established();
+    if (!tls_) notify(handler_).on_established();
   }
   flush();
 }
 
 void Connection::flush() {
+  const CallScope event(event_depth_);
   if (!socket_) return;
   encrypt_pending();
   send();
@@ -260,13 +268,14 @@ void Connection::flush() {
   finish_shutdown();
   if (socket_ && notify_drained_) {
     notify_drained_ = false;
-    handler_->on_drained();
+    notify(handler_).on_drained();
   }
 }
 
 // Closing
 
 void Connection::schedule_shutdown(Shutdown shutdown) {
+  const NoCallbacks check;
   if (!socket_) return;
   encrypt_pending();
   if (tls_ && tls_->established && shutdown_ == Shutdown::none && shutdown != Shutdown::reset) {
@@ -287,13 +296,14 @@ void Connection::finish_shutdown() {
 }
 
 void Connection::close() {
+  const NoCallbacks check;
   readiness_.stop();
   socket_.close();
 }
 
 void Connection::close_and_report(std::string_view reason) {
   close();
-  handler_->on_closed(reason);
+  notify(handler_).on_closed(reason);
 }
 
 }  // namespace penstock::net

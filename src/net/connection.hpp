@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/buffer.hpp"
+#include "base/call_checks.hpp"
 #include "http/stream.hpp"
 #include "net/events.hpp"
 #include "net/loop.hpp"
@@ -136,6 +137,8 @@ class Connection final : Readiness::Handler {
   Task recheck_ = Task::of<&Connection::on_readable>(this);
   std::uint64_t bytes_sent_ = 0;
 
+  // How many of its own events are on the stack. Only assertions use it.
+  unsigned char event_depth_ = 0;
   Shutdown shutdown_ = Shutdown::none;
   bool is_outgoing_ : 1;
   bool connecting_ : 1;

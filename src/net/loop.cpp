@@ -46,8 +46,10 @@ Loop::~Loop() {
 asio::io_context& Loop::context() { return asio_->context; }
 
 void Loop::run() {
+  thread_ = std::this_thread::get_id();
   handle_event([] {});
   asio_->context.run();
+  thread_ = std::thread::id();
 }
 
 void Loop::run_until(const std::function<bool()>& is_done) {
@@ -68,6 +70,7 @@ std::function<void(Callback)> Loop::weak_poster() const {
 }
 
 void Loop::defer_to_next_turn(Task& task) {
+  assert(is_usable_here());
   if (task.is_linked()) return;
   next_turn_.push_back(task);
   if (!next_turn_posted_) post_next_turn();
@@ -169,6 +172,7 @@ void Loop::expire_deadlines(SteadyTime up_to) {
 LoopOwned::LoopOwned(Loop& loop) : loop_(loop) { loop.owned_.push_back(*this); }
 
 void LoopOwned::destroy_later() {
+  assert(loop_.is_usable_here());
   unlink();
   loop_.to_destroy_.push_back(*this);
 }

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <atomic>
 #include <cstdlib>
 #include <functional>
 #include <limits>
 #include <memory>
 #include <span>
+#include <thread>
 #include <vector>
 
 #include "base/buffer.hpp"
@@ -115,6 +117,7 @@ class Loop {
 
   // Runs the task after the current event. A task that is deferred several times runs once.
   void defer(Task& task) {
+    assert(is_usable_here());
     task.unlink();
     deferred_.push_back(task);
   }
@@ -125,6 +128,7 @@ class Loop {
   // requests, where the kernel's code and ours keep pushing each other out of the processor's
   // cache.
   void defer_write(Task& task) {
+    assert(is_usable_here());
     if (task.is_linked()) return;
     writes_.push_back(task);
     if (!next_turn_posted_) post_next_turn();
@@ -167,6 +171,7 @@ class Loop {
 
   // Every event from Asio must be handled through this.
   void handle_event(auto&& handler) {
+    assert(is_usable_here());
     read_clock();
     handler();
     run_deferred();
@@ -182,12 +187,18 @@ class Loop {
   friend Deadline;
   struct Asio;
 
+  // Before and after run(), any thread may set the loop up or tear it down.
+  bool is_usable_here() const {
+    const std::thread::id running = thread_.load(std::memory_order_relaxed);
+    return running == std::thread::id() || running == std::this_thread::get_id();
+  }
   void read_clock();
   void post_next_turn();
   void run_each(List<Task>& tasks);
   void schedule_tick();
   void expire_deadlines(SteadyTime up_to);
 
+  std::atomic<std::thread::id> thread_;
   std::unique_ptr<Asio> asio_;
   Instant now_ = Instant::now();
   BufferPool buffers_;
@@ -215,6 +226,7 @@ class Loop {
 };
 
 inline void Deadline::set(Duration from_now) {
+  assert(loop_.is_usable_here());
   loop_.deadline_times_[slot_] = loop_.now_.steady + from_now;
 }
 

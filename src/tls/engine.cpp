@@ -59,6 +59,7 @@ Engine::Engine(const ClientContext& context, const std::string& server_name, boo
 }
 
 Engine::Decrypted Engine::decrypt(std::string_view ciphertext, std::span<char> into) {
+  assert(into.size() >= ciphertext.size() + largest_record);
   ciphertext_ = ciphertext;
   Decrypted result;
   std::size_t filled = 0;
