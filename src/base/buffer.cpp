@@ -5,17 +5,10 @@
 #include <cstring>
 
 namespace penstock {
-namespace {
-
-std::size_t size_class(std::size_t size) {
-  return std::countr_zero(size / BufferPool::smallest_block);
-}
-
-}  // namespace
 
 CountedBlock BufferPool::take(std::size_t size) {
   assert(std::has_single_bit(size) && size >= smallest_block);
-  const std::size_t index = size_class(size);
+  const std::size_t index = std::countr_zero(size / smallest_block);
   if (index >= spare_.size() || spare_[index].empty()) return make_counted_block(size);
   CountedBlock block = std::move(spare_[index].back());
   spare_[index].pop_back();
@@ -24,7 +17,7 @@ CountedBlock BufferPool::take(std::size_t size) {
 
 void BufferPool::recycle(CountedBlock block) {
   const std::size_t size = block.get_deleter().size;
-  const std::size_t index = size_class(size);
+  const std::size_t index = std::countr_zero(size / smallest_block);
   if (index < spare_.size() && spare_[index].size() * size < spare_bytes_per_size) {
     spare_[index].push_back(std::move(block));
   }

@@ -23,6 +23,7 @@ class BufferPool {
 
  private:
   static constexpr std::size_t spare_bytes_per_size = 1024 * 1024;
+  // The blocks at index i have the size `smallest_block << i`.
   std::array<std::vector<CountedBlock>, 8> spare_;
 };
 

@@ -44,8 +44,9 @@ std::uint8_t* as_bytes(std::string_view text) {
 struct Codec::Callbacks {
   static Codec& of(void* codec) { return *static_cast<Codec*>(codec); }
 
-  static int on_begin_frame(nghttp2_session*, const nghttp2_frame_hd* frame, void* codec) {
-    of(codec).on_frame_begin(*frame);
+  template <auto method, class Frame>
+  static int forward(nghttp2_session*, const Frame* frame, void* codec) {
+    (of(codec).*method)(*frame);
     return 0;
   }
 
@@ -71,11 +72,6 @@ struct Codec::Callbacks {
                                 void* codec) {
     nghttp2_session_consume_connection(session, size);
     if (StreamBase* stream = of(codec).find_stream(stream_id)) stream->on_data(as_text(data, size));
-    return 0;
-  }
-
-  static int on_frame_recv(nghttp2_session*, const nghttp2_frame* frame, void* codec) {
-    of(codec).on_frame(*frame);
     return 0;
   }
 
@@ -148,11 +144,12 @@ struct Codec::Callbacks {
     nghttp2_option* options = nullptr;
     nghttp2_session* session = nullptr;
     if (nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0) {
-      nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_begin_frame);
+      nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks,
+                                                            forward<&Codec::on_frame_begin>);
       nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
       nghttp2_session_callbacks_set_on_header_callback2(callbacks, on_header);
       nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data_chunk_recv);
-      nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame_recv);
+      nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, forward<&Codec::on_frame>);
       nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_send);
       nghttp2_session_callbacks_set_on_frame_not_send_callback(callbacks, on_frame_not_send);
       nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_close);

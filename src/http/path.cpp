@@ -40,10 +40,8 @@ std::size_t separator_size(std::string_view text, Quirks flags) {
 }
 
 std::string_view without_extension(std::string_view segment) {
-  for (const std::string_view extension : {".json", ".xml"}) {
-    if (segment.ends_with(extension)) return segment.substr(0, segment.size() - extension.size());
-  }
-  return segment;
+  const bool has_extension = segment.ends_with(".json") || segment.ends_with(".xml");
+  return has_extension ? segment.substr(0, segment.rfind('.')) : segment;
 }
 
 }  // namespace

@@ -69,13 +69,6 @@ std::function<void(Callback)> Loop::weak_poster() const {
   };
 }
 
-void Loop::defer_to_next_turn(Task& task) {
-  assert(is_usable_here());
-  if (task.is_linked()) return;
-  next_turn_.push_back(task);
-  if (!next_turn_posted_) post_next_turn();
-}
-
 void Loop::post_next_turn() {
   next_turn_posted_ = true;
   asio::post(asio_->context, [this] {

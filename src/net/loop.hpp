@@ -122,17 +122,12 @@ class Loop {
     deferred_.push_back(task);
   }
   // Runs the task after all the events that are ready now.
-  void defer_to_next_turn(Task& task);
+  void defer_to_next_turn(Task& task) { add_to_next_turn(next_turn_, task); }
 
   // Runs the task last in that turn. Writes cost a tenth less back to back than they do between
   // requests, where the kernel's code and ours keep pushing each other out of the processor's
   // cache.
-  void defer_write(Task& task) {
-    assert(is_usable_here());
-    if (task.is_linked()) return;
-    writes_.push_back(task);
-    if (!next_turn_posted_) post_next_turn();
-  }
+  void defer_write(Task& task) { add_to_next_turn(writes_, task); }
 
   // Runs the task once a whole tick has passed without another call for it.
   void defer_until_quiet(Task& task) {
@@ -191,6 +186,12 @@ class Loop {
   bool is_usable_here() const {
     const std::thread::id running = thread_.load(std::memory_order_relaxed);
     return running == std::thread::id() || running == std::this_thread::get_id();
+  }
+  void add_to_next_turn(List<Task>& tasks, Task& task) {
+    assert(is_usable_here());
+    if (task.is_linked()) return;
+    tasks.push_back(task);
+    if (!next_turn_posted_) post_next_turn();
   }
   void read_clock();
   void post_next_turn();

@@ -44,13 +44,6 @@ ScaledReport scaled_to(const MemoryByCaller& callers, std::size_t held) {
   return {&callers, static_cast<double>(held) / static_cast<double>(sum)};
 }
 
-// A caller gives up its memory on the workers where it has most.
-std::size_t level_on_each_worker(const std::vector<ScaledReport>& reports, std::uint64_t caller,
-                                 std::size_t cut) {
-  const auto held = [&](const ScaledReport& report) { return report.held_by(caller); };
-  return level_for_cut(reports | std::views::transform(held) | std::ranges::to<std::vector>(), cut);
-}
-
 }  // namespace
 
 void MemoryBudget::publish(std::size_t worker, std::size_t bytes) {
@@ -93,7 +86,10 @@ MemoryByCaller MemoryBudget::find_excess(std::size_t worker, MemoryByCaller held
   MemoryByCaller excess;
   for (const auto& [caller, bytes] : own.callers) {
     if (totals[caller] <= level) continue;
-    const std::size_t kept = level_on_each_worker(reports, caller, totals[caller] - level);
+    // A caller gives up its memory on the workers where it has most.
+    const auto by_worker =
+        reports | std::views::transform(std::bind_back(&ScaledReport::held_by, caller));
+    const std::size_t kept = level_for_cut({std::from_range, by_worker}, totals[caller] - level);
     if (bytes > kept) excess[caller] = bytes - kept;
   }
   for (const auto& [caller, bytes] : excess) own.callers[caller] -= bytes;

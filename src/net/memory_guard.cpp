@@ -16,14 +16,12 @@ constexpr Duration spare_lifetime = 2s;
 // Uses that differ by less than this count as the same size.
 constexpr std::size_t size_step = 16 * 1024;
 
-// A new connection that has sent little. It may be TLS and HTTP/2.
-bool is_small_and_new(const MemoryUse& use, SteadyTime now) {
-  return use.buffered <= size_step && use.fixed <= 128 * 1024 && now - use.since < 1s;
-}
-
 // The sort key for one caller's uses: the largest is dropped first, and among those the oldest.
 auto refusal_order(const MemoryUse& use, SteadyTime now) {
-  const std::size_t size = is_small_and_new(use, now) ? 0 : use.bytes() / size_step;
+  // A new connection that has sent little goes last, even if it is TLS and HTTP/2.
+  const bool is_small_and_new =
+      use.buffered <= size_step && use.fixed <= 128 * 1024 && now - use.since < 1s;
+  const std::size_t size = is_small_and_new ? 0 : use.bytes() / size_step;
   return std::pair(-static_cast<std::ptrdiff_t>(size), use.since);
 }
 
