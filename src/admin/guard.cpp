@@ -13,7 +13,7 @@ using http::FieldId;
 // Any other name may be another site's, which its owner has pointed at this machine.
 bool names_loopback(std::string_view host) {
   std::string plain;
-  http::make_plain_host(plain, host);
+  http::normalize_host(plain, host);
   std::erase_if(plain, [](char letter) { return letter == '[' || letter == ']'; });
   const auto address = IpAddress::parse(plain);
   return plain == "localhost" || (address && address->is_loopback());

@@ -53,7 +53,7 @@ class Matcher {
   static routing::PathReading reading_of(const Route* route, Segments segments);
   bool asks_for_usage() const;
   void for_each_other_route(const auto& visit);
-  bool also_applies(const Route& other, http::Quirks quirks) const;
+  bool also_applies(const Route& other, http::PathFlags flags) const;
 
   // Access
   bool rejects_unknown(const Route& route);
@@ -103,7 +103,7 @@ bool Matcher::match(bool wants_client) {
     add_built_in_limit();
   } else if (route_ == nullptr) {
     result_.outcome = Outcome::no_route;
-  } else if (path_.own().has_too_many_quirks()) {
+  } else if (path_.own().is_too_ambiguous()) {
     result_.outcome = Outcome::bad_request;
   } else if (route_->max_body && head.content_length > route_->max_body) {
     result_.outcome = Outcome::too_large;
@@ -169,15 +169,15 @@ bool Matcher::asks_for_usage() const {
 
 // Visits the route of each other way in which a server might read the path.
 void Matcher::for_each_other_route(const auto& visit) {
-  path_.for_each_other_reading([&](Segments segments, http::Quirks quirks) {
+  path_.for_each_other_reading([&](Segments segments, http::PathFlags flags) {
     const Route* const other = find_route(segments);
-    if (other == nullptr || !also_applies(*other, quirks)) return;
+    if (other == nullptr || !also_applies(*other, flags)) return;
     caller_.while_reading(reading_of(other, segments), [&] { visit(*other); });
   });
 }
 
-bool Matcher::also_applies(const Route& other, http::Quirks quirks) const {
-  if (quirks != http::quirk::ending_dropped) return true;
+bool Matcher::also_applies(const Route& other, http::PathFlags flags) const {
+  if (flags != http::path_flag::extension_dropped) return true;
   const auto& own = route_->match.segments;
   // A public /openapi.json stays public, whichever route takes /openapi.
   const bool names_ending =

@@ -56,7 +56,7 @@ class Buffer {
   }
 
   // Removes the last `count` bytes, which the caller did not fill.
-  void retract(std::size_t count) {
+  void shrink(std::size_t count) {
     assert(count <= size());
     end_ -= static_cast<std::uint32_t>(count);
   }

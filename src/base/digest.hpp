@@ -22,20 +22,20 @@ struct Digest {
 // Makes keyed digests (SipHash): without the secret, nobody can choose keys that collide.
 class Digester {
  public:
-  using Secret = std::array<std::uint8_t, 16>;
+  using Key = std::array<std::uint8_t, 16>;
 
   // With a new, random secret.
   Digester();
-  explicit Digester(const Secret& secret) : secret_(secret) {}
+  explicit Digester(const Key& secret) : secret_(secret) {}
 
   Digest operator()(std::string_view text) const;
   // Makes the high half of an unkeyed digest as unpredictable as a keyed one. Doing it again
   // undoes it.
   Digest scramble(const Digest& digest) const;
-  const Secret& secret() const { return secret_; }
+  const Key& secret() const { return secret_; }
 
  private:
-  Secret secret_{};
+  Key secret_{};
 };
 
 // An unkeyed, collision-resistant hash (BLAKE2b), the same in every process. Anyone can test a

@@ -5,7 +5,7 @@
 #include <format>
 #include <print>
 
-#include "base/words.hpp"
+#include "base/humanize.hpp"
 #include "cli/check.hpp"
 #include "config/load.hpp"
 #include "server/machine.hpp"
@@ -71,7 +71,7 @@ std::string describe_usage(const boost::json::object& usage) {
   const bool is_banned = usage.at("banned").as_bool();
   if (usage.at("reset").is_null() || (number("used") == 0 && !is_banned)) return text;
   return text + (is_banned ? "; banned, and let in again in " : "; resets in ") +
-         rough_text(std::chrono::seconds(number("reset")));
+         approximate_text(std::chrono::seconds(number("reset")));
 }
 
 int ask_about_counter(const std::string& config_path, const CounterOptions& options,

@@ -5,8 +5,8 @@
 #include <print>
 
 #include "admission/describe.hpp"
+#include "base/humanize.hpp"
 #include "base/text.hpp"
-#include "base/words.hpp"
 #include "config/load.hpp"
 
 namespace penstock::cli {
@@ -85,9 +85,9 @@ int check(const std::string& config_path) {
   print_errors(errors);
   if (!errors.empty()) return 2;
   const std::size_t clients = policy.identity.clients.all().size();
-  std::print("{} is valid: {}, {}{}\n", config_path, counted(policy.routes.size(), "route"),
-             counted(policy.limits.size(), "limit"),
-             clients == 0 ? "" : ", " + counted(clients, "client"));
+  std::print("{} is valid: {}, {}{}\n", config_path, pluralized(policy.routes.size(), "route"),
+             pluralized(policy.limits.size(), "limit"),
+             clients == 0 ? "" : ", " + pluralized(clients, "client"));
   for (const admission::Route& route : policy.routes) print_route(*config, route);
   return 0;
 }

@@ -8,8 +8,8 @@
 #include <fstream>
 #include <print>
 
+#include "base/humanize.hpp"
 #include "base/unicode.hpp"
-#include "base/words.hpp"
 #include "cli/check.hpp"
 #include "config/load.hpp"
 #include "server/machine.hpp"
@@ -40,7 +40,7 @@ class ProgressLine {
   void show(std::uint64_t lines, std::optional<double> share) {
     if (isatty(STDERR_FILENO) == 0) return;
     is_shown_ = true;
-    std::print(stderr, "\r\x1b[KRead {}{}", counted(lines, "line"),
+    std::print(stderr, "\r\x1b[KRead {}{}", pluralized(lines, "line"),
                share ? std::format(" ({:.0f}%)", 100 * *share) : "");
   }
 

@@ -39,7 +39,7 @@ std::shared_ptr<const tls::ServerContext> read_certificates(Value value) {
     const auto key = map.require("key").file();
     try {
       if (chain && key) context->add({*chain, *key});
-    } catch (const tls::Error& error) {
+    } catch (const tls::CertificateError& error) {
       item.error(error.what());
     }
   }

@@ -22,7 +22,7 @@ std::string read_host(Value value) {
   const auto text = value.text();
   if (!text) return {};
   std::string host;
-  http::make_plain_host(host, trim(*text));
+  http::normalize_host(host, trim(*text));
   const std::string_view name = std::string_view(host).substr(host.starts_with("*.") ? 2 : 0);
   if (name.empty() || text->contains('/') ||
       name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-_[:]") != npos) {
@@ -174,7 +174,7 @@ std::optional<std::vector<RouteMatch::Segment>> read_path(Value value) {
     return reject("a path has no query; see a limit's \"when\"");
 
   std::vector<RouteMatch::Segment> segments;
-  http::PlainPath plain;
+  http::NormalizedPath plain;
   while (!rest.empty()) {
     const std::string_view spelled = take_until(rest, '/');
     if (spelled.empty()) continue;

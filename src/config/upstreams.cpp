@@ -74,7 +74,7 @@ upstream::TlsSettings read_client_tls(Value value,
   }
   try {
     tls.context = std::make_shared<tls::ClientContext>(tls.authorities, tls.identity);
-  } catch (const tls::Error& error) {
+  } catch (const tls::CertificateError& error) {
     value.error(error.what());
   }
   return tls;

@@ -141,7 +141,9 @@ void ServerSession::on_timeout() {
   refuse({408, "the request's head did not arrive in time"});
 }
 
-void ServerSession::on_lost(std::string_view reason) { abandon_request(Kind::broken, reason); }
+void ServerSession::on_disconnected(std::string_view reason) {
+  abandon_request(Kind::broken, reason);
+}
 
 void ServerSession::on_drained() {
   if (listener_ != nullptr) return notify(listener_).on_drained();

@@ -34,7 +34,7 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
     return listener_ != nullptr ? listener_->wants_read_ahead(buffered) : http::ReadAhead::no;
   }
   void on_timeout() override;
-  void on_lost(std::string_view reason) override;
+  void on_disconnected(std::string_view reason) override;
   void on_drained() override;
   void list_memory_use(std::vector<net::MemoryUse>& uses) override;
 
@@ -48,7 +48,7 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
   const http::Peer& peer() const override { return client(); }
   void listen(http::StreamListener& listener) override { listener_ = &listener; }
   void set_caller(std::uint64_t caller) override { caller_ = caller; }
-  bool is_alone() const override { return true; }
+  bool is_only_stream() const override { return true; }
   bool is_half_closed() const override { return connection().has_input_ended(); }
 
   std::size_t read_head(std::string_view bytes);

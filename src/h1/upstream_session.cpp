@@ -14,7 +14,7 @@ UpstreamSession::UpstreamSession(net::Loop& loop, std::unique_ptr<net::Connectio
       owner_(&owner),
       scratch_(scratch),
       idle_deadline_(loop, [this] { close(); }) {
-  connection_->hand_over(*this);
+  connection_->set_handler(*this);
   idle_deadline_.set(idle_timeout_);
 }
 
@@ -28,7 +28,7 @@ http::UpstreamStream& UpstreamSession::open(http::ResponseListener& listener) {
   return *this;
 }
 
-void UpstreamSession::dismiss() {
+void UpstreamSession::close_when_idle() {
   owner_ = nullptr;
   Link<http::UpstreamSession>::unlink();
   if (reading_ == ReadState::idle) close();
@@ -52,7 +52,7 @@ void UpstreamSession::send_head(const http::RequestHead& head) {
 http::Cancellation UpstreamSession::cancel() {
   const NoCallbacks check;
   if (!has_sent_any()) return http::Cancellation::not_sent;
-  dismiss();
+  close_when_idle();
   connection_->end_output();
   connection_->resume();
   return http::Cancellation::pending;

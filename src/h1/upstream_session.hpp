@@ -21,7 +21,7 @@ class UpstreamSession final : public net::LoopOwned,
 
   bool has_room() const override { return reading_ == ReadState::idle; }
   http::UpstreamStream& open(http::ResponseListener& listener) override;
-  void dismiss() override;
+  void close_when_idle() override;
 
  private:
   enum class ReadState : std::uint8_t { idle, head, body, done, closed };
@@ -39,7 +39,7 @@ class UpstreamSession final : public net::LoopOwned,
     return connection_->buffered_memory() + body_.memory();
   }
   void list_memory_use(std::vector<net::MemoryUse>& uses) override;
-  void give_up_memory(std::int32_t /*stream*/) override { close(); }
+  void shed_memory(std::int32_t /*stream*/) override { close(); }
 
   std::size_t on_input(std::string_view bytes) override;
   void on_input_end() override;

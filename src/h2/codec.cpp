@@ -171,12 +171,12 @@ struct Codec::Callbacks {
   }
 };
 
-Codec::Codec(net::Loop& loop, net::Connection& connection, Side side, std::uint32_t most_streams)
+Codec::Codec(net::Loop& loop, net::Connection& connection, Side side, std::uint32_t max_streams)
     : loop_(loop), connection_(connection), side_(side) {
   session_.reset(Callbacks::open_session(this, side));
   const std::array<nghttp2_settings_entry, 4> settings{{
       side == Side::server
-          ? nghttp2_settings_entry{NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, most_streams}
+          ? nghttp2_settings_entry{NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, max_streams}
           : nghttp2_settings_entry{NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
       {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, stream_window},
       {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, max_block_size},

@@ -30,7 +30,7 @@ class Codec {
   void submit_response(StreamBase& stream, const http::ResponseHead& head, bool has_body);
 
  protected:
-  Codec(net::Loop& loop, net::Connection& connection, Side side, std::uint32_t most_streams);
+  Codec(net::Loop& loop, net::Connection& connection, Side side, std::uint32_t max_streams);
   virtual ~Codec();
 
   nghttp2_session* session() const { return session_.get(); }

@@ -81,7 +81,7 @@ void HeadQueue::push(std::int32_t stream_id, std::optional<unsigned> status,
   const BlockPrefix prefix{stream_id,
                            static_cast<std::uint32_t>(put_block(block, status, head) - block)};
   std::memcpy(start, &prefix, sizeof(prefix));
-  blocks_.retract(max_size - prefix.size);
+  blocks_.shrink(max_size - prefix.size);
 }
 
 bool is_headers_frame(std::string_view frame) { return frame[3] == NGHTTP2_HEADERS; }

@@ -22,7 +22,7 @@ class ServerSession::Stream final : public StreamImpl<http::ClientStream> {
   const http::Peer& peer() const override { return session_.client(); }
   void listen(http::StreamListener& new_listener) override { listener = &new_listener; }
   void set_caller(std::uint64_t new_caller) override { caller = new_caller; }
-  bool is_alone() const override {
+  bool is_only_stream() const override {
     return session_.stream_count() == session_.released_count() + 1;
   }
 
@@ -35,7 +35,7 @@ class ServerSession::Stream final : public StreamImpl<http::ClientStream> {
 
 ServerSession::ServerSession(net::ClientSession* predecessor, http::RequestHandler& handler)
     : ClientSession(predecessor),
-      Codec(loop(), connection(), Side::server, most_streams),
+      Codec(loop(), connection(), Side::server, max_streams),
       handler_(handler) {
   if (client_connections().is_draining()) on_drain();
 }
@@ -119,7 +119,7 @@ std::optional<http::ParseError> ServerSession::complete_head(bool ends_stream) {
   return http::check_request(head_);
 }
 
-// A stream that is reset at once never counts towards `most_streams`, so nothing else bounds how
+// A stream that is reset at once never counts towards `max_streams`, so nothing else bounds how
 // many one read can bring. A later cancellation is no cheaper than a request that runs to its end.
 void ServerSession::on_stream_closed(std::int32_t stream_id, bool was_in_use) {
   const bool is_new = last_earlier_stream_ && stream_id > *last_earlier_stream_;
@@ -145,8 +145,8 @@ void ServerSession::list_memory_use(std::vector<net::MemoryUse>& uses) {
   }
 }
 
-void ServerSession::give_up_memory(std::int32_t stream_id) {
-  if (stream_id == 0) return ClientSession::give_up_memory(stream_id);
+void ServerSession::shed_memory(std::int32_t stream_id) {
+  if (stream_id == 0) return ClientSession::shed_memory(stream_id);
   if (StreamBase* stream = find_stream(stream_id)) stream->abort();
 }
 

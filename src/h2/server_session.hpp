@@ -9,7 +9,7 @@ namespace penstock::h2 {
 // Serves a client's HTTP/2 connection. Each stream is one request.
 class ServerSession final : public net::ClientSession, Codec {
  public:
-  static constexpr std::uint32_t most_streams = 128;
+  static constexpr std::uint32_t max_streams = 128;
 
   ServerSession(net::ClientSession* predecessor, http::RequestHandler& handler);
 
@@ -23,10 +23,10 @@ class ServerSession final : public net::ClientSession, Codec {
   void on_client_finished_sending() override { on_finished("the client hung up"); }
   void on_timeout() override { terminate(NGHTTP2_NO_ERROR, "the client stalled"); }
   void on_drain() override;
-  void on_lost(std::string_view reason) override { fail_streams(reason); }
+  void on_disconnected(std::string_view reason) override { fail_streams(reason); }
   void on_drained() override { flush(); }
   void list_memory_use(std::vector<net::MemoryUse>& uses) override;
-  void give_up_memory(std::int32_t stream_id) override;
+  void shed_memory(std::int32_t stream_id) override;
 
   void on_frame_begin(const nghttp2_frame_hd& frame) override;
   http::Head& on_block_begin(const nghttp2_frame& frame) override;

@@ -26,7 +26,7 @@ class UpstreamSession::Stream final : public StreamImpl<http::UpstreamStream> {
   // could tell, but gRPC servers disconnect clients that send them.
   void release() override {
     const bool had_time = session_.loop().now().steady - opened_at_ >= dead_connection_silence;
-    if (had_time && session_.last_input_at_ <= opened_at_) session_.dismiss();
+    if (had_time && session_.last_input_at_ <= opened_at_) session_.close_when_idle();
     release_stream();
   }
 
@@ -63,12 +63,12 @@ class UpstreamSession::Stream final : public StreamImpl<http::UpstreamStream> {
 UpstreamSession::UpstreamSession(net::Loop& loop, std::unique_ptr<net::Connection> connection,
                                  Owner& owner, std::size_t expected_streams)
     : LoopOwned(loop),
-      Codec(loop, *connection, Side::client, most_streams),
+      Codec(loop, *connection, Side::client, max_streams),
       connection_(std::move(connection)),
       owner_(&owner),
       deadline_(loop, [this] { on_deadline(); }),
       stream_limit_(expected_streams) {
-  connection_->hand_over(*this);
+  connection_->set_handler(*this);
 }
 
 bool UpstreamSession::has_room() const {
@@ -84,7 +84,7 @@ http::UpstreamStream& UpstreamSession::open(http::ResponseListener& listener) {
   return *new Stream(*this, listener);
 }
 
-void UpstreamSession::dismiss() {
+void UpstreamSession::close_when_idle() {
   owner_ = nullptr;
   Link<http::UpstreamSession>::unlink();
   flush_soon();
@@ -100,7 +100,7 @@ void UpstreamSession::list_memory_use(std::vector<net::MemoryUse>& uses) {
                   connection_->buffered_memory() + head_.memory()});
 }
 
-void UpstreamSession::give_up_memory(std::int32_t stream_id) {
+void UpstreamSession::shed_memory(std::int32_t stream_id) {
   if (stream_id == 0) return on_closed("memory is short");
   if (StreamBase* stream = find_stream(stream_id)) stream->abort();
 }
@@ -134,11 +134,11 @@ void UpstreamSession::on_head_end(StreamBase& stream, bool ends_stream, bool too
 // The connection
 
 void UpstreamSession::on_control_frame(const nghttp2_frame& frame) {
-  if (frame.hd.type == NGHTTP2_GOAWAY) return dismiss();
+  if (frame.hd.type == NGHTTP2_GOAWAY) return close_when_idle();
   if (frame.hd.type != NGHTTP2_SETTINGS || owner_ == nullptr) return;
   stream_limit_ = std::clamp<std::size_t>(
       nghttp2_session_get_remote_settings(session(), NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS), 1,
-      most_streams);
+      max_streams);
   owner_->on_stream_limit(stream_limit_);
   if (has_room()) owner_->on_room(*this);
 }
@@ -161,14 +161,14 @@ void UpstreamSession::on_deadline() {
 
 void UpstreamSession::on_finished(std::string_view reason) {
   is_closing_ = true;
-  dismiss();
+  close_when_idle();
   fail_streams(reason);
   connection_->close_when_sent();
   deadline_.set(std::chrono::seconds(1));
 }
 
 void UpstreamSession::on_closed(std::string_view reason) {
-  dismiss();
+  close_when_idle();
   fail_streams(reason);
   connection_->close();
   destroy_later();

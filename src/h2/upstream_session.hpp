@@ -13,7 +13,7 @@ class UpstreamSession final : public net::LoopOwned,
                               Codec {
  public:
   // More requests than this, or than the server allows, go on another connection.
-  static constexpr std::size_t most_streams = 100;
+  static constexpr std::size_t max_streams = 100;
 
   // `expected_streams` stands in for the server's limit until it has stated one.
   UpstreamSession(net::Loop& loop, std::unique_ptr<net::Connection> connection, Owner& owner,
@@ -22,7 +22,7 @@ class UpstreamSession final : public net::LoopOwned,
   bool has_room() const override;
   http::UpstreamStream& open(http::ResponseListener& listener) override;
   bool is_multiplexed() const override { return true; }
-  void dismiss() override;
+  void close_when_idle() override;
 
  private:
   class Stream;
@@ -41,7 +41,7 @@ class UpstreamSession final : public net::LoopOwned,
   void on_finished(std::string_view reason) override;
 
   void list_memory_use(std::vector<net::MemoryUse>& uses) override;
-  void give_up_memory(std::int32_t stream_id) override;
+  void shed_memory(std::int32_t stream_id) override;
 
   void on_deadline();
 

@@ -78,7 +78,7 @@ Catalog::Catalog(const json::array& limits, limit::Registry& registry) {
     const Digest secret{number_as<std::uint64_t>(entry.at("secret_high")),
                         number_as<std::uint64_t>(entry.at("secret_low"))};
     add(registry.open(std::string(entry.at("identity").as_string()), shape,
-                      Digester(std::bit_cast<Digester::Secret>(secret))));
+                      Digester(std::bit_cast<Digester::Key>(secret))));
     limits_.back()->set_max_keys(number_as<std::size_t>(entry.at("max_keys")));
   }
 }

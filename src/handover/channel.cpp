@@ -57,7 +57,7 @@ void Channel::lose(std::string_view fault) {
   if (!std::exchange(is_open_, false)) return;
   // Closing would tell the other process nothing, since the new one keeps a copy of its end.
   fault.empty() ? close() : connection_.end_output();
-  owner_.on_lost(fault);
+  owner_.on_disconnected(fault);
 }
 
 }  // namespace penstock::handover

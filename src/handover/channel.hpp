@@ -29,7 +29,7 @@ class Channel final : net::Connection::Handler {
     // It was congested, and all has now been sent.
     virtual void on_drained() {}
     // The fault is empty if either side just closed it.
-    virtual void on_lost(std::string_view fault) = 0;
+    virtual void on_disconnected(std::string_view fault) = 0;
 
    protected:
     ~Owner() = default;

@@ -46,7 +46,7 @@ void Predecessor::give_up() {
   loop_.post([this] {
     if (decisions_ || is_lost_) return;
     channel_.close();
-    on_lost({});
+    on_disconnected({});
   });
 }
 
@@ -98,7 +98,7 @@ void Predecessor::note_state_file_closed(bool is_whole) {
   if (events_.on_state_file_closed) std::exchange(events_.on_state_file_closed, nullptr)(is_whole);
 }
 
-void Predecessor::on_lost(std::string_view fault) {
+void Predecessor::on_disconnected(std::string_view fault) {
   is_lost_ = true;
   if (!fault.empty()) log::error("cannot understand the process to take over from: {}", fault);
   if (decisions_) {

@@ -53,7 +53,7 @@ class Predecessor final : Channel::Owner {
 
  private:
   void on_message(std::string_view type, const Message& message, std::string_view bytes) override;
-  void on_lost(std::string_view fault) override;
+  void on_disconnected(std::string_view fault) override;
   void import(const Message& message, std::string_view bytes);
   void note_state_file_closed(bool is_whole);
   void report_gone();

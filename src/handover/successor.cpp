@@ -171,7 +171,7 @@ void Successor::close(std::function<void()> then) {
   channel_.close_when_sent();
 }
 
-void Successor::on_lost(std::string_view fault) {
+void Successor::on_disconnected(std::string_view fault) {
   if (stage_ != Stage::taken_over) return fail(std::string(fault), fault.empty());
   stage_ = Stage::ended;
   if (on_closed_) return on_closed_();

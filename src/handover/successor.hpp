@@ -57,7 +57,7 @@ class Successor final : public net::LoopOwned, Channel::Owner {
 
   void on_message(std::string_view type, const Message& message, std::string_view bytes) override;
   void on_drained() override { loop().defer_to_next_turn(copy_some_); }
-  void on_lost(std::string_view fault) override;
+  void on_disconnected(std::string_view fault) override;
 
   void copy_some();
   void send_records(std::size_t limit, const std::vector<limit::Records>& all);

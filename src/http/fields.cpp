@@ -171,7 +171,7 @@ void Fields::remove(FieldId id) {
 }
 
 void Fields::remove(std::string_view name) {
-  remove_if([name](const Field& field) { return could_be_taken_for(field.name, name); });
+  remove_if([name](const Field& field) { return is_equivalent_name(field.name, name); });
 }
 
 }  // namespace penstock::http

@@ -46,7 +46,7 @@ bool is_lower_case_token(std::string_view text);
 bool is_field_value(std::string_view text);
 
 // CGI and interfaces like it cannot tell X_Key from X-Key or x-key.
-inline bool could_be_taken_for(std::string_view name, std::string_view other) {
+inline bool is_equivalent_name(std::string_view name, std::string_view other) {
   const auto normalized = [](char character) {
     return character == '_' ? '-' : to_lower(character);
   };

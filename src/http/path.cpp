@@ -30,12 +30,12 @@ int count_dots(std::string_view segment) {
 }
 
 // The size of the separator that the text starts with; 0 if these flags make it none.
-std::size_t separator_size(std::string_view text, Quirks flags) {
-  if (text.front() == '\\') return (flags & quirk::backslashes) != 0 ? 1 : 0;
+std::size_t separator_size(std::string_view text, PathFlags flags) {
+  if (text.front() == '\\') return (flags & path_flag::backslashes) != 0 ? 1 : 0;
   if (text.front() != '%') return 0;
   const bool separates =
-      ((flags & quirk::escaped_slashes) != 0 && starts_with_ignoring_case(text, "%2f")) ||
-      ((flags & quirk::escaped_backslashes) != 0 && starts_with_ignoring_case(text, "%5c"));
+      ((flags & path_flag::escaped_slashes) != 0 && starts_with_ignoring_case(text, "%2f")) ||
+      ((flags & path_flag::escaped_backslashes) != 0 && starts_with_ignoring_case(text, "%5c"));
   return separates ? 3 : 0;
 }
 
@@ -60,7 +60,7 @@ void append_decoded(std::string& out, std::string_view text, bool is_form) {
   }
 }
 
-void make_plain_host(std::string& out, std::string_view host) {
+void normalize_host(std::string& out, std::string_view host) {
   host = host.substr(0, host.find(':', host.starts_with('[') ? host.find(']') : 0));
   while (host.ends_with('.')) host.remove_suffix(1);
   out.clear();
@@ -68,7 +68,7 @@ void make_plain_host(std::string& out, std::string_view host) {
   for (char& character : out) character = to_lower(character);
 }
 
-void PlainPath::read(std::string_view path, Quirks flags) {
+void NormalizedPath::read(std::string_view path, PathFlags flags) {
   size_ = path.size();
   had_dot_segments_ = false;
   relevant_flags_ = 0;
@@ -77,23 +77,24 @@ void PlainPath::read(std::string_view path, Quirks flags) {
   // Decoding never lengthens, so the segments' views stay valid.
   text_.clear();
   segments_.clear();
-  if ((flags & quirk::fragment_dropped) != 0) path = path.substr(0, path.find('#'));
+  if ((flags & path_flag::fragment_dropped) != 0) path = path.substr(0, path.find('#'));
 
   std::string_view rest = path.substr(path.starts_with('/') ? 1 : 0);
   while (!rest.empty()) add_parts(take_until(rest, '/'), flags);
   std::erase(segments_, std::string_view());
-  if ((flags & quirk::ending_dropped) != 0 && !segments_.empty()) {
+  if ((flags & path_flag::extension_dropped) != 0 && !segments_.empty()) {
     segments_.back() = without_extension(segments_.back());
     if (segments_.back().empty()) segments_.pop_back();
   }
 
   find_relevant_flags(path);
-  const bool may_merge_slashes = relevant_flags_ > quirk::ending_dropped || path.contains("//");
-  if (may_merge_slashes && text_.contains("..")) relevant_flags_ |= quirk::slashes_merged;
+  const bool may_merge_slashes =
+      relevant_flags_ > path_flag::extension_dropped || path.contains("//");
+  if (may_merge_slashes && text_.contains("..")) relevant_flags_ |= path_flag::slashes_merged;
 }
 
 // The fast path: one pass, for a path that has nothing to decode and that no flag affects.
-bool PlainPath::read_simple(std::string_view path) {
+bool NormalizedPath::read_simple(std::string_view path) {
   if (text_.size() < path.size()) text_.resize(path.size());
   segments_.clear();
   char* start = text_.data();
@@ -112,7 +113,7 @@ bool PlainPath::read_simple(std::string_view path) {
   return true;
 }
 
-void PlainPath::add_parts(std::string_view raw, Quirks flags) {
+void NormalizedPath::add_parts(std::string_view raw, PathFlags flags) {
   for (std::size_t at = 0; flags != 0 && at < raw.size();) {
     const std::size_t size = separator_size(raw.substr(at), flags);
     if (size == 0) {
@@ -125,7 +126,7 @@ void PlainPath::add_parts(std::string_view raw, Quirks flags) {
   add(raw, flags);
 }
 
-void PlainPath::add(std::string_view raw, Quirks flags) {
+void NormalizedPath::add(std::string_view raw, PathFlags flags) {
   const std::size_t start = text_.size();
   if (!raw.contains('%')) {
     text_ += raw;
@@ -135,34 +136,34 @@ void PlainPath::add(std::string_view raw, Quirks flags) {
   for (char& character : std::span(text_).subspan(start)) character = to_lower(character);
 
   std::string_view segment = std::string_view(text_).substr(start);
-  if ((flags & quirk::parameters_dropped) != 0) segment = segment.substr(0, segment.find(';'));
+  if ((flags & path_flag::parameters_dropped) != 0) segment = segment.substr(0, segment.find(';'));
   if (segment == "." || segment == "..") {
     had_dot_segments_ = true;
     if (segment == ".." && !segments_.empty()) segments_.pop_back();
-  } else if (!segment.empty() || (flags & quirk::slashes_merged) == 0) {
+  } else if (!segment.empty() || (flags & path_flag::slashes_merged) == 0) {
     segments_.push_back(segment);
   }
 }
 
-void PlainPath::find_relevant_flags(std::string_view path) {
+void NormalizedPath::find_relevant_flags(std::string_view path) {
   bool has_dot = false;
   std::ptrdiff_t backslashes = 0;
   for (const char character : text_) {
     has_dot = has_dot || character == '.';
-    if (character == ';') relevant_flags_ |= quirk::parameters_dropped;
-    if (character == '/') relevant_flags_ |= quirk::escaped_slashes;
+    if (character == ';') relevant_flags_ |= path_flag::parameters_dropped;
+    if (character == '/') relevant_flags_ |= path_flag::escaped_slashes;
     if (character == '\\') ++backslashes;
-    if (character == '#') relevant_flags_ |= quirk::fragment_dropped;
+    if (character == '#') relevant_flags_ |= path_flag::fragment_dropped;
   }
   const std::ptrdiff_t unescaped = backslashes == 0 ? 0 : std::ranges::count(path, '\\');
-  if (unescaped > 0) relevant_flags_ |= quirk::backslashes;
-  if (backslashes > unescaped) relevant_flags_ |= quirk::escaped_backslashes;
+  if (unescaped > 0) relevant_flags_ |= path_flag::backslashes;
+  if (backslashes > unescaped) relevant_flags_ |= path_flag::escaped_backslashes;
   if (has_dot && (text_.contains(".json") || text_.contains(".xml"))) {
-    relevant_flags_ |= quirk::ending_dropped;
+    relevant_flags_ |= path_flag::extension_dropped;
   }
 }
 
-bool PlainPath::may_hide_dot_segment() const {
+bool NormalizedPath::may_hide_dot_segment() const {
   return std::ranges::any_of(segments_, [](std::string_view segment) {
     return segment.starts_with("..") || segment.contains("/..") || segment.contains("\\..");
   });

@@ -15,36 +15,36 @@ namespace penstock::http {
 void append_decoded(std::string& out, std::string_view text, bool is_form = false);
 
 // Sets `out` to the host in lower case, without port or final dot.
-void make_plain_host(std::string& out, std::string_view host);
+void normalize_host(std::string& out, std::string_view host);
 
 // Servers differ in how they parse a path. Each flag is one such difference, and each set of flags
 // is one way to parse.
-using Quirks = unsigned;
-namespace quirk {
-inline constexpr Quirks ending_dropped = 1;      // /login.json is /login
-inline constexpr Quirks parameters_dropped = 2;  // /login;v=1 is /login
-inline constexpr Quirks fragment_dropped = 4;    // /login#x is /login
+using PathFlags = unsigned;
+namespace path_flag {
+inline constexpr PathFlags extension_dropped = 1;   // /login.json is /login
+inline constexpr PathFlags parameters_dropped = 2;  // /login;v=1 is /login
+inline constexpr PathFlags fragment_dropped = 4;    // /login#x is /login
 // Some servers split segments at each of these three, independently of the other two.
-inline constexpr Quirks escaped_slashes = 8;  // %2F
-inline constexpr Quirks backslashes = 16;
-inline constexpr Quirks escaped_backslashes = 32;  // %5C
-inline constexpr Quirks slashes_merged = 64;       // before `..` is resolved: /a//../b is /b
-}  // namespace quirk
+inline constexpr PathFlags escaped_slashes = 8;  // %2F
+inline constexpr PathFlags backslashes = 16;
+inline constexpr PathFlags escaped_backslashes = 32;  // %5C
+inline constexpr PathFlags slashes_merged = 64;       // before `..` is resolved: /a//../b is /b
+}  // namespace path_flag
 
 // A path's segments: decoded, in lower case, with dot segments resolved and empty ones dropped.
 // Made to be reused; the segments hold until the next read().
-class PlainPath {
+class NormalizedPath {
  public:
   // If any flag is set, the path must have no dot segments left: see resolve_dot_segments().
-  void read(std::string_view path, Quirks flags = 0);
+  void read(std::string_view path, PathFlags flags = 0);
 
   std::span<const std::string_view> segments() const { return segments_; }
   bool had_dot_segments() const { return had_dot_segments_; }
   // The flags that might change the result for the path that was read.
-  Quirks possible_quirks() const { return relevant_flags_; }
+  PathFlags relevant_flags() const { return relevant_flags_; }
   // Each flag doubles the number of ways to parse. No legitimate path has this many, or so many at
   // such a size.
-  bool has_too_many_quirks() const {
+  bool is_too_ambiguous() const {
     const int count = std::popcount(relevant_flags_);
     return count > 5 || size_ << count > 128 * 1024;
   }
@@ -53,14 +53,14 @@ class PlainPath {
 
  private:
   bool read_simple(std::string_view path);
-  void add_parts(std::string_view raw, Quirks flags);
-  void add(std::string_view raw, Quirks flags);
+  void add_parts(std::string_view raw, PathFlags flags);
+  void add(std::string_view raw, PathFlags flags);
   void find_relevant_flags(std::string_view path);
 
   std::string text_;
   std::vector<std::string_view> segments_;
   bool had_dot_segments_ = false;
-  Quirks relevant_flags_ = 0;
+  PathFlags relevant_flags_ = 0;
   std::size_t size_ = 0;
 };
 

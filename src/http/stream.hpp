@@ -94,7 +94,7 @@ class ClientStream : public Stream {
   // buffers then count against that caller.
   virtual void set_caller(std::uint64_t caller) = 0;
   // Whether its connection carries no other stream.
-  virtual bool is_alone() const = 0;
+  virtual bool is_only_stream() const = 0;
   // Whether on_half_close() has come, or is about to. It costs a system call.
   virtual bool is_half_closed() const { return false; }
 
@@ -161,7 +161,7 @@ class UpstreamSession : public Link<UpstreamSession> {
   virtual bool is_multiplexed() const { return false; }
   // Detaches the session from its owner. It takes no more streams, finishes those that it has, and
   // closes.
-  virtual void dismiss() = 0;
+  virtual void close_when_idle() = 0;
 
  protected:
   ~UpstreamSession() = default;

@@ -28,12 +28,12 @@ std::string_view placeholder_of(const Digest& digest, Arena& arena) {
 
 // A name is no secret, and any process must be able to tell whose placeholder this is.
 std::string_view placeholder_of(const Client& client, Arena& arena) {
-  return placeholder_of(Digester(Digester::Secret{})(client.name), arena);
+  return placeholder_of(Digester(Digester::Key{})(client.name), arena);
 }
 
 bool is_same(const KeySource& one, const KeySource& other) {
   return one.kind == other.kind &&
-         (one.kind == Kind::header ? http::could_be_taken_for(one.name, other.name)
+         (one.kind == Kind::header ? http::is_equivalent_name(one.name, other.name)
                                    : one.name == other.name);
 }
 
@@ -100,10 +100,10 @@ std::string_view KeyMask::path(std::string_view path, Arena& arena) {
   const auto whole_placeholder = [&] {
     return arena.join("/", placeholder(captured, path, arena));
   };
-  if (path_.has_too_many_quirks()) return whole_placeholder();
-  const http::Quirks possible = path_.possible_quirks() & ~http::quirk::ending_dropped;
-  for (http::Quirks quirks = possible; quirks != 0; quirks = (quirks - 1) & possible) {
-    path_.read(path, quirks);
+  if (path_.is_too_ambiguous()) return whole_placeholder();
+  const http::PathFlags possible = path_.relevant_flags() & ~http::path_flag::extension_dropped;
+  for (http::PathFlags flags = possible; flags != 0; flags = (flags - 1) & possible) {
+    path_.read(path, flags);
     // Some servers find a key in it, in segments that are not the ones that it is spelled with.
     if (std::ranges::any_of(keyed_lengths_, [&](std::size_t length) { return is_key(length); })) {
       return whole_placeholder();

@@ -45,7 +45,7 @@ class KeyMask {
   std::set<std::size_t> keyed_lengths_;
 
   ValueFinder finder_;
-  http::PlainPath path_;
+  http::NormalizedPath path_;
   std::string value_;
   std::string normalized_;
   std::string text_;

@@ -52,7 +52,7 @@ std::string_view take_before(std::string_view& text, std::string_view separator)
 
 void ValueFinder::in_headers(const http::Fields& fields, std::string_view name, ValueSink& sink) {
   for (const http::Field& field : fields) {
-    if (http::could_be_taken_for(field.name, name)) sink.take(field.value);
+    if (http::is_equivalent_name(field.name, name)) sink.take(field.value);
   }
 }
 
@@ -78,7 +78,7 @@ void ValueFinder::in_cookies(const http::Fields& fields, std::string_view name, 
 
 bool ValueFinder::can_search(std::string_view body, const http::Fields& fields) {
   const auto is_coded = [](const http::Field& field) {
-    return http::could_be_taken_for(field.name, "Content-Encoding") && !field.value.empty() &&
+    return http::is_equivalent_name(field.name, "Content-Encoding") && !field.value.empty() &&
            !equals_ignoring_case(field.value, "identity");
   };
   const std::string_view type = fields.find(http::FieldId::content_type).value_or("");

@@ -97,7 +97,7 @@ ClientSession::ClientSession(ClientSession* predecessor)
     : ClientSession(predecessor->client_connections_, std::move(predecessor->peer_),
                     std::move(predecessor->ticket_)) {
   connection_ = std::move(predecessor->connection_);
-  connection_->hand_over(*this);
+  connection_->set_handler(*this);
   predecessor->end();
 }
 
@@ -161,7 +161,7 @@ void ClientSession::on_input_end() {
 void ClientSession::on_closed(std::string_view reason) {
   const bool expected = is_closing();
   end();
-  if (!expected) on_lost(reason);
+  if (!expected) on_disconnected(reason);
 }
 
 void ClientSession::on_deadline() {

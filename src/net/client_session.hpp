@@ -116,14 +116,14 @@ class ClientSession : public LoopOwned,
   // The connection's memory, to which each protocol adds its own.
   MemoryUse memory_use();
   void list_memory_use(std::vector<MemoryUse>& uses) override { uses.push_back(memory_use()); }
-  void give_up_memory(std::int32_t /*stream*/) override { abort_connection("memory is short"); }
+  void shed_memory(std::int32_t /*stream*/) override { abort_connection("memory is short"); }
 
   virtual std::size_t receive(std::string_view bytes) = 0;
   virtual void on_client_finished_sending() { close_after_output(CloseMode::close); }
   virtual void on_timeout() { close_after_output(CloseMode::close); }
   virtual void on_drain() {}
   // The connection is lost, and the session about to be destroyed.
-  virtual void on_lost(std::string_view /*reason*/) {}
+  virtual void on_disconnected(std::string_view /*reason*/) {}
 
  private:
   friend ClientConnections;

@@ -19,7 +19,7 @@ Connection::Connection(Loop& loop, Socket socket, Role role, Handler& handler)
       socket_(std::move(socket)),
       input_(loop.buffers()),
       output_(loop.buffers()),
-      is_outgoing_(role == Role::dialled),
+      is_outgoing_(role == Role::outgoing),
       connecting_(is_outgoing_),
       writable_(!is_outgoing_) {
   counted_memory += connection_memory;
@@ -47,7 +47,7 @@ std::size_t Connection::buffered_memory() const {
   return input_.capacity() + output_.capacity() + (tls_ ? tls_->plaintext.capacity() : 0);
 }
 
-void Connection::hand_over(Handler& handler) {
+void Connection::set_handler(Handler& handler) {
   handler_ = &handler;
   paused_ = false;
   must_redeliver_ = true;

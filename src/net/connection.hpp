@@ -46,13 +46,13 @@ class Connection final : Readiness::Handler {
     ~Handler() = default;
   };
 
-  enum class Role { accepted, dialled };
+  enum class Role { accepted, outgoing };
 
   Connection(Loop& loop, Socket socket, Role role, Handler& handler);
   ~Connection();
 
   // The new handler is offered the input that the old one left.
-  void hand_over(Handler& handler);
+  void set_handler(Handler& handler);
 
   // Input that the handler has left counts as the start of the handshake.
   void accept_tls(std::shared_ptr<const tls::ServerContext> context);

@@ -72,7 +72,7 @@ class LoopOwned : public Link<LoopOwned> {
   virtual void list_memory_use(std::vector<MemoryUse>& /*uses*/) {}
   // Frees a listed use by ending its stream, or the whole object for 0. That may have ended since
   // it was listed, within the same event.
-  virtual void give_up_memory(std::int32_t /*stream*/) {}
+  virtual void shed_memory(std::int32_t /*stream*/) {}
 
  private:
   Loop& loop_;

@@ -4,7 +4,7 @@
 #include <format>
 #include <ranges>
 
-#include "base/words.hpp"
+#include "base/humanize.hpp"
 
 namespace penstock::net {
 namespace {
@@ -83,7 +83,7 @@ void MemoryGuard::make_room() {
   warnings_.warn(loop_.now().steady,
                  std::format("buffer_memory is full: the callers that hold most lost {} of their "
                              "requests and connections",
-                             grouped(refused)));
+                             with_commas(refused)));
 }
 
 // A use is dropped whole, so it may cover other callers' excess too. The callers with the largest
@@ -100,7 +100,7 @@ std::size_t MemoryGuard::refuse_largest(std::vector<MemoryUse> uses, MemoryByCal
     if (left == 0 || all_left == 0) continue;
     left -= std::min(left, use.bytes());
     all_left -= std::min(all_left, use.bytes());
-    use.owner->give_up_memory(use.stream);
+    use.owner->shed_memory(use.stream);
     ++refused;
   }
   return refused;

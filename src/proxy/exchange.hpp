@@ -97,7 +97,7 @@ class Exchange final : public net::LoopOwned, public Link<Exchange>, limit::Answ
   void find_room_for_body();
   http::ReadAhead wants_read_ahead(std::size_t held) const;
   void list_memory_use(std::vector<net::MemoryUse>& uses) override;
-  void give_up_memory(std::int32_t stream) override;
+  void shed_memory(std::int32_t stream) override;
 
   void note_progress();
   void on_deadline();

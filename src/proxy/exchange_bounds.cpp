@@ -26,7 +26,8 @@ upstream::ConnectionShares::Requester Exchange::requester() const {
 
 // An upstream that is slow must leave some of the clients' connections for the other upstreams.
 bool Exchange::take_client_connection() {
-  if (!proxy_.has_several_upstreams() || context_.match.route == nullptr || !client_->is_alone()) {
+  if (!proxy_.has_several_upstreams() || context_.match.route == nullptr ||
+      !client_->is_only_stream()) {
     return true;
   }
   if (client_connection_.take(proxy_.client_shares_, requester())) return true;
@@ -81,7 +82,7 @@ void Exchange::list_memory_use(std::vector<net::MemoryUse>& uses) {
                   record_.arrival.steady});
 }
 
-void Exchange::give_up_memory(std::int32_t /*stream*/) {
+void Exchange::shed_memory(std::int32_t /*stream*/) {
   if (!config_) return;
   // A reply that has begun is not read on for its cost, which would keep the memory.
   phase_ == Phase::responding ? cut_response_short(overloaded.status) : reject(overloaded);

@@ -43,7 +43,7 @@ class Handshake final : public net::ClientSession {
     if (header.client && reception_.trusts(client().address)) set_client(*header.client);
     entrance_.proxy_protocol = false;
     start_tls();
-    connection().hand_over(*this);
+    connection().set_handler(*this);
     return header.size;
   }
 
@@ -55,7 +55,7 @@ class Handshake final : public net::ClientSession {
 
   void on_established() override { hand_over(connection().tls()->chose_http2()); }
 
-  void on_lost(std::string_view reason) override {
+  void on_disconnected(std::string_view reason) override {
     log::debug("lost {} before its first request: {}", client().address_text, reason);
   }
 

@@ -15,7 +15,7 @@ LateReplyReader::LateReplyReader(net::Loop& loop, std::unique_ptr<net::Connectio
       parser_(std::move(parser)),
       awaited_(std::move(awaited)),
       patience_(loop, [this] { end(); }) {
-  connection_->hand_over(*this);
+  connection_->set_handler(*this);
   patience_.set(longest_straggle);
 }
 

@@ -75,7 +75,7 @@ void Session::on_connect_failed(const http::Failure& failure) {
 void Session::on_connected(std::unique_ptr<net::Connection> connection) {
   connector_ = nullptr;
   connection_ = std::move(connection);
-  connection_->hand_over(*this);
+  connection_->set_handler(*this);
   parser_ = Parser();
   state_ = State::open;
   log_in();

@@ -4,7 +4,7 @@ namespace penstock::routing {
 
 RequestPath& RequestPath::read(const Router& router, const http::RequestHead& head) {
   host_.clear();
-  if (router.tells_hosts_apart()) http::make_plain_host(host_, head.host());
+  if (router.tells_hosts_apart()) http::normalize_host(host_, head.host());
   path_ = head.path();
   own_.read(path_);
   had_dot_segments_ = own_.had_dot_segments();

@@ -28,19 +28,19 @@ class RequestPath {
   // Empty unless the router tells hosts apart.
   std::string_view host() const { return host_; }
   // The path as the client wrote it.
-  const http::PlainPath& own() const { return own_; }
+  const http::NormalizedPath& own() const { return own_; }
   bool had_dot_segments() const { return had_dot_segments_; }
   // Whether some server might take it for a path outside the route, given the segments that are
   // stripped: servers decode and resolve in more ways than can be tried.
   bool may_escape_route(std::size_t stripped_segments);
 
-  // Visits the segments of each other way in which some server reads it, with that way's quirks.
+  // Visits the segments of each other way in which some server reads it, with that way's flags.
   // Those hold only for the call.
   void for_each_other_reading(const auto& visit) {
-    const http::Quirks possible = own_.possible_quirks();
-    for (http::Quirks quirks = possible; quirks != 0; quirks = (quirks - 1) & possible) {
-      other_.read(path_, quirks);
-      visit(other_.segments(), quirks);
+    const http::PathFlags possible = own_.relevant_flags();
+    for (http::PathFlags flags = possible; flags != 0; flags = (flags - 1) & possible) {
+      other_.read(path_, flags);
+      visit(other_.segments(), flags);
     }
   }
 
@@ -48,8 +48,8 @@ class RequestPath {
   std::string host_;
   // With its dot segments resolved.
   std::string_view path_;
-  http::PlainPath own_;
-  http::PlainPath other_;
+  http::NormalizedPath own_;
+  http::NormalizedPath other_;
   bool had_dot_segments_ = false;
   Arena arena_;
 };

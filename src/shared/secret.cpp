@@ -54,7 +54,7 @@ bool Secret::on_reply(std::string_view reply) {
 
 void Secret::adopt() {
   source_ = Source::adopted;
-  digester_ = Digester(std::bit_cast<Digester::Secret>(fingerprint_of(text_)));
+  digester_ = Digester(std::bit_cast<Digester::Key>(fingerprint_of(text_)));
   last_caller_ = caller_digest(digester_, last_fingerprint_);
   status_.note_secret(digester_.secret());
 }

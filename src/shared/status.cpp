@@ -39,7 +39,7 @@ void Status::note_recovery() {
   log::info("the store is back");
 }
 
-void Status::note_secret(const Digester::Secret& secret) {
+void Status::note_secret(const Digester::Key& secret) {
   const std::lock_guard lock(mutex_);
   if (secret_ && secret_ != secret) {
     log::warn("the store has lost its data and has a new secret, so shared counters start afresh");

@@ -36,7 +36,7 @@ class Status {
   // `is_new`: this worker had no trouble before.
   void note_trouble(const redis::Trouble& trouble, bool is_new);
   void note_recovery();
-  void note_secret(const Digester::Secret& secret);
+  void note_secret(const Digester::Key& secret);
   void note_eviction_policy(std::string_view policy);
   void note_dropped_adjustment(SteadyTime now);
   // For what a worker still owes the store when it stops.
@@ -47,7 +47,7 @@ class Status {
   std::atomic<unsigned> troubled_workers_ = 0;
   std::atomic<std::uint64_t> untold_units_ = 0;
   bool has_logged_rejection_ = false;
-  std::optional<Digester::Secret> secret_;
+  std::optional<Digester::Key> secret_;
   std::once_flag eviction_noted_;
   log::Throttle drops_;
 };

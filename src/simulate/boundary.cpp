@@ -5,8 +5,8 @@
 #include <boost/json/string.hpp>
 #include <format>
 
+#include "base/humanize.hpp"
 #include "base/unicode.hpp"
-#include "base/words.hpp"
 #include "config/load.hpp"
 #include "limit/calendar.hpp"
 #include "limit/local_store.hpp"
@@ -28,7 +28,7 @@ std::shared_ptr<Policy> load_rate(const std::string& rate) {
   if (quota < 1 || quota > Boundary::max_quota) {
     throw logs::BadInput(std::format(
         R"(--boundary needs a rate such as 100/s or 5000/day, of 1 to {} requests, not "{}")",
-        grouped(Boundary::max_quota), printable(rate)));
+        with_commas(Boundary::max_quota), printable(rate)));
   }
   return policy;
 }
@@ -101,7 +101,7 @@ std::uint64_t BoundaryTrial::most_admitted_within(Duration span) const {
 
 std::string Boundary::describe() const {
   return std::format("{0} in the last {1} of a window, and {2} in the first {1} of the next",
-                     counted(quota, "request"), rough_text(part()), grouped(quota));
+                     pluralized(quota, "request"), approximate_text(part()), with_commas(quota));
 }
 
 Boundary try_boundary(const std::string& rate) {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <format>
 
-#include "base/words.hpp"
+#include "base/humanize.hpp"
 #include "simulate/charts.hpp"
 #include "simulate/svg.hpp"
 
@@ -26,8 +26,8 @@ std::uint64_t count_in_part(const Boundary& boundary, const std::vector<Duration
 }
 
 std::string summary_of(const BoundaryTrial& trial) {
-  return std::format("{} admitted, {} refused", grouped(trial.admitted.size()),
-                     grouped(trial.refused.size()));
+  return std::format("{} admitted, {} refused", with_commas(trial.admitted.size()),
+                     with_commas(trial.refused.size()));
 }
 
 // Bars and counter share one scale, on which the quota is the full height.
@@ -44,13 +44,16 @@ void draw_bar(Svg& svg, const Boundary& boundary, const BoundaryTrial& trial, in
   svg.bar({x_of(part), base}, part_width, lower, upper);
   if (refused > 0) {
     const double beside = x_of(part + 1) + 4;
-    svg.text({beside, base - lower - upper / 2 + 4}, "small strong", grouped(refused) + " refused");
-    if (admitted > 0) svg.text({beside, base - 4}, "small strong", grouped(admitted) + " admitted");
+    svg.text({beside, base - lower - upper / 2 + 4}, "small strong",
+             with_commas(refused) + " refused");
+    if (admitted > 0)
+      svg.text({beside, base - 4}, "small strong", with_commas(admitted) + " admitted");
   } else if (admitted > 0) {
     // Clear of the counter, which climbs out of the first bar of a window.
     const double middle = part == 0 && lower < plot_height / 2 ? 0.7 : 0.5;
-    svg.text({x_of(part + middle), base - lower - 5}, "small strong middle",
-             admitted < 10'000 ? grouped(admitted) : std::format("{}k", (admitted + 500) / 1000));
+    svg.text(
+        {x_of(part + middle), base - lower - 5}, "small strong middle",
+        admitted < 10'000 ? with_commas(admitted) : std::format("{}k", (admitted + 500) / 1000));
   }
 }
 
@@ -76,12 +79,12 @@ void draw_row(Svg& svg, const Boundary& boundary, const BoundaryTrial& trial, do
            trial.name == "jitter" ? "fixed-window + jitter" : trial.name);
   svg.text({Svg::margin, top + 38}, "", summary_of(trial));
   svg.text({Svg::margin, top + 57}, "quiet",
-           std::format("peak: {} in {}", grouped(trial.most_admitted_within(boundary.burst())),
-                       rough_text(boundary.burst())));
+           std::format("peak: {} in {}", with_commas(trial.most_admitted_within(boundary.burst())),
+                       approximate_text(boundary.burst())));
 
   const double base = top + plot_height;
   svg.line({{plot_left, top}, {plot_right, top}}, "guide");
-  svg.text({plot_left - 6, top + 4}, "small quiet end", grouped(boundary.quota));
+  svg.text({plot_left - 6, top + 4}, "small quiet end", with_commas(boundary.quota));
   svg.text({plot_left - 6, base + 4}, "small quiet end", "0");
   for (int part = Boundary::first_part; part < Boundary::last_part; ++part) {
     draw_bar(svg, boundary, trial, part, base);
@@ -93,7 +96,7 @@ void draw_row(Svg& svg, const Boundary& boundary, const BoundaryTrial& trial, do
 void draw_time_axis(Svg& svg, const Boundary& boundary, double base) {
   for (int part = Boundary::first_part; part < Boundary::last_part; part += 2) {
     svg.line({{x_of(part), base}, {x_of(part), base + 5}}, "axis");
-    const std::string length = rough_text(boundary.part() * std::abs(part));
+    const std::string length = approximate_text(boundary.part() * std::abs(part));
     svg.text({x_of(part), base + 21}, "small quiet middle",
              part == 0 ? "0" : (part < 0 ? "−" : "+") + length);
   }
@@ -122,7 +125,7 @@ std::string to_svg(const Boundary& boundary) {
   svg.text({key.x + 28, key.y}, "", "the counter");
   svg.text({plot_right, key.y}, "small quiet end",
            std::format("Each bar is {}, by when requests leave the limiter.",
-                       rough_text(boundary.part())));
+                       approximate_text(boundary.part())));
 
   draw_time_axis(svg, boundary, base);
   for (double top = first_row_top; const BoundaryTrial& trial : boundary.trials) {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <format>
 
-#include "base/words.hpp"
+#include "base/humanize.hpp"
 #include "logs/timestamp.hpp"
 #include "simulate/charts.hpp"
 #include "simulate/svg.hpp"
@@ -47,8 +47,8 @@ void draw_time_axis(Svg& svg, const Timeline& timeline, double base) {
 void draw_row(Svg& svg, const LimitFindings& limit, double top) {
   svg.text({Svg::margin, top}, "name", shortened(limit.name, 44));
   svg.text({panel_right, top}, "strong end",
-           std::format("{} of {} refused ({})", grouped(limit.refused), grouped(limit.requests),
-                       percent(limit.refused, limit.requests)));
+           std::format("{} of {} refused ({})", with_commas(limit.refused),
+                       with_commas(limit.requests), percent(limit.refused, limit.requests)));
   svg.text({Svg::margin, top + 18}, "quiet",
            std::format("{} ({}{})", shortened(limit.description, 90), limit.algorithm,
                        limit.dry_run ? ", dry run" : ""));
@@ -59,7 +59,7 @@ void draw_row(Svg& svg, const LimitFindings& limit, double top) {
   const double plot_top = top + 38;
   const double base = plot_top + panel_height;
   svg.line({{panel_left, plot_top}, {panel_right, plot_top}}, "guide");
-  svg.text({panel_left - 6, plot_top + 4}, "small quiet end", grouped(tallest));
+  svg.text({panel_left - 6, plot_top + 4}, "small quiet end", with_commas(tallest));
   svg.text({panel_left - 6, base + 4}, "small quiet end", "0");
 
   const double bar_width = (panel_right - panel_left) / static_cast<double>(bars.size());
@@ -89,11 +89,11 @@ std::string to_svg(const Findings& findings) {
       std::format("{} to {} UTC", logs::utc_text(findings.first), logs::utc_text(findings.last));
   if (rows.size() < findings.limits.size()) {
     subtitle +=
-        std::format("; {} of {} shown", rows.size(), counted(findings.limits.size(), "limit"));
+        std::format("; {} of {} shown", rows.size(), pluralized(findings.limits.size(), "limit"));
   }
   Svg svg(first_panel_top + panel_pitch * static_cast<double>(rows.size()) - 12,
-          std::format("{} of {} would be refused ({})", grouped(totals.refused),
-                      counted(totals.requests(), "request"),
+          std::format("{} of {} would be refused ({})", with_commas(totals.refused),
+                      pluralized(totals.requests(), "request"),
                       percent(totals.refused, totals.requests())),
           "Admitted and refused requests over time, for each limit.");
   svg.text({Svg::margin, 58}, "quiet", subtitle);
@@ -104,7 +104,7 @@ std::string to_svg(const Findings& findings) {
   }
   if (!rows.empty()) {
     svg.text({panel_right, key.y}, "small quiet end",
-             std::format("Each bar is {}.", rough_text(rows.front()->timeline.width())));
+             std::format("Each bar is {}.", approximate_text(rows.front()->timeline.width())));
   }
   return std::move(svg).finish();
 }

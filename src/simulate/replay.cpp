@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <format>
 
+#include "base/humanize.hpp"
 #include "base/text.hpp"
-#include "base/words.hpp"
 #include "identity/key_mask.hpp"
 #include "logs/timestamp.hpp"
 
@@ -90,7 +90,7 @@ Replay::Flight& Replay::spare_flight() {
     throw std::runtime_error(
         std::format("at {} UTC, over {} requests are waiting or in flight, which is more than a "
                     "replay can hold; try a shorter max_wait or jitter",
-                    logs::utc_text(now_), grouped(max_flights)));
+                    logs::utc_text(now_), with_commas(max_flights)));
   }
   return *flights_.emplace_back(
       std::make_unique<Flight>(static_cast<limit::Waker&>(*this), flights_.size()));

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "admission/describe.hpp"
+#include "base/humanize.hpp"
 #include "base/unicode.hpp"
-#include "base/words.hpp"
 #include "logs/log_stream.hpp"
 #include "simulate/needs.hpp"
 #include "simulate/rivals.hpp"
@@ -97,11 +97,11 @@ std::vector<std::string> notes_on(const LimitScore& score, const logs::LogStream
     }
   }
   if (score.keyless > 0) {
-    notes.push_back(std::format("{} had no key.", counted(score.keyless, "request")));
+    notes.push_back(std::format("{} had no key.", pluralized(score.keyless, "request")));
   }
   if (const auto overflows = limit.counters->tally().total(limit::Event::overflow)) {
     notes.push_back(std::format("{} found the limit at max_keys, and shared overflow counters.",
-                                counted(overflows, "request")));
+                                pluralized(overflows, "request")));
   }
   return notes;
 }

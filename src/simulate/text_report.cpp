@@ -2,8 +2,8 @@
 
 #include <format>
 
+#include "base/humanize.hpp"
 #include "base/text.hpp"
-#include "base/words.hpp"
 #include "logs/timestamp.hpp"
 
 namespace penstock::simulate {
@@ -12,17 +12,18 @@ namespace {
 std::string totals_text(const Findings& findings) {
   const Totals& totals = findings.totals;
   std::string text =
-      std::format("Replayed {}, from {} to {} UTC.\n\n", counted(totals.requests(), "request"),
+      std::format("Replayed {}, from {} to {} UTC.\n\n", pluralized(totals.requests(), "request"),
                   logs::utc_text(findings.first), logs::utc_text(findings.last));
-  const std::size_t width = grouped(totals.requests()).size();
+  const std::size_t width = with_commas(totals.requests()).size();
   const auto add = [&](std::uint64_t count, std::string_view what) {
-    text += std::format("  {:>{}} {:>6}  {}\n", grouped(count), width,
+    text += std::format("  {:>{}} {:>6}  {}\n", with_commas(count), width,
                         percent(count, totals.requests()), what);
   };
   add(totals.admitted,
-      totals.delayed == 0 ? "admitted"
-                          : std::format("admitted, {} of them after a wait of up to {}",
-                                        grouped(totals.delayed), rough_text(totals.longest_delay)));
+      totals.delayed == 0
+          ? "admitted"
+          : std::format("admitted, {} of them after a wait of up to {}",
+                        with_commas(totals.delayed), approximate_text(totals.longest_delay)));
   add(totals.refused, "refused by a limit");
   if (totals.rejected > 0) add(totals.rejected, "turned away for a missing or ambiguous key");
   if (totals.unrouted > 0) add(totals.unrouted, "taken by no route");
@@ -31,14 +32,14 @@ std::string totals_text(const Findings& findings) {
 
 std::string refusals_text(const LimitFindings& limit) {
   std::string text =
-      std::format("  would refuse {} of {} ({})", grouped(limit.refused),
-                  counted(limit.requests, "request"), percent(limit.refused, limit.requests));
+      std::format("  would refuse {} of {} ({})", with_commas(limit.refused),
+                  pluralized(limit.requests, "request"), percent(limit.refused, limit.requests));
   if (limit.refused == 0 || limit.is_shared) return text + "\n";
   text += std::format(", from {}{}:\n", limit.callers_are_exact ? "" : "over ",
-                      counted(limit.callers, "caller"));
+                      pluralized(limit.callers, "caller"));
   for (const auto& [who, refused] : limit.most_refused) {
-    text += std::format("    {:>{}}{}  {}\n", grouped(refused), grouped(limit.refused).size(),
-                        limit.callers_are_exact ? "" : "+", who);
+    text += std::format("    {:>{}}{}  {}\n", with_commas(refused),
+                        with_commas(limit.refused).size(), limit.callers_are_exact ? "" : "+", who);
   }
   return text;
 }
@@ -50,8 +51,8 @@ std::string comparisons_text(const LimitFindings& limit) {
   };
   std::string text = row("under", "refused", "share", limit.is_shared ? "" : "callers");
   for (const auto& [algorithm, refused, callers] : limit.comparisons) {
-    text += row(algorithm, grouped(refused), percent(refused, limit.requests),
-                limit.is_shared ? "" : grouped(callers));
+    text += row(algorithm, with_commas(refused), percent(refused, limit.requests),
+                limit.is_shared ? "" : with_commas(callers));
   }
   return text;
 }
@@ -75,13 +76,13 @@ std::string limit_text(const LimitFindings& limit) {
 std::string skipped_text(const Findings& findings) {
   std::string text;
   for (const auto& [reason, count, samples] : findings.skipped) {
-    text += std::format("\nLeft out {} of {}: {}\n", grouped(count),
-                        counted(findings.lines, "line"), reason);
+    text += std::format("\nLeft out {} of {}: {}\n", with_commas(count),
+                        pluralized(findings.lines, "line"), reason);
     for (const auto& [place, start] : samples) {
       text += std::format("  {}{}{}\n", place, start.empty() ? "" : ": ", start);
     }
     if (count > samples.size())
-      text += std::format("  and {} more\n", grouped(count - samples.size()));
+      text += std::format("  and {} more\n", with_commas(count - samples.size()));
   }
   return text;
 }
@@ -100,15 +101,16 @@ std::string to_text(const Boundary& boundary) {
   };
   std::string text = std::format("A limit of {}/{}, at a window's edge:\n{}.\n\n", boundary.quota,
                                  boundary.period_text, boundary.describe());
-  text += row("", "admitted", "refused", "most in " + rough_text(boundary.burst()), "peak rate");
+  text +=
+      row("", "admitted", "refused", "most in " + approximate_text(boundary.burst()), "peak rate");
   for (const BoundaryTrial& trial : boundary.trials) {
-    text += row(trial.name, grouped(trial.admitted.size()), grouped(trial.refused.size()),
-                grouped(trial.most_admitted_within(boundary.burst())),
-                grouped(boundary.peak_rate(trial)) + "/" + boundary.period_text);
+    text += row(trial.name, with_commas(trial.admitted.size()), with_commas(trial.refused.size()),
+                with_commas(trial.most_admitted_within(boundary.burst())),
+                with_commas(boundary.peak_rate(trial)) + "/" + boundary.period_text);
   }
   return text +
          std::format("\n\"jitter\" is a fixed window that holds its first requests for up to {}.\n",
-                     rough_text(boundary.jitter()));
+                     approximate_text(boundary.jitter()));
 }
 
 }  // namespace penstock::simulate

@@ -212,7 +212,7 @@ class StateFile::Tables {
     Statement rows = database_.prepare(
         "SELECT id, identity, secret, algorithm, follows_clock, cells, period FROM limits");
     while (rows.step()) {
-      Digester::Secret secret{};
+      Digester::Key secret{};
       const limit::Shape shape{static_cast<limit::Algorithm>(rows.integer(3)), rows.integer(4) != 0,
                                static_cast<unsigned>(rows.integer(5)), Duration(rows.integer(6))};
       if (!copy_from(rows.bytes(2), std::span<std::uint8_t>(secret)) ||

@@ -190,7 +190,7 @@ void LineWriter::add_escaped(std::string_view text) {
     *at++ = digits[code / 16];
     *at++ = digits[code % 16];
   }
-  batch_.retract(end - at);
+  batch_.shrink(end - at);
 }
 
 void LineWriter::add_name(std::string_view name) {

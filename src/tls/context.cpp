@@ -33,30 +33,31 @@ std::vector<Certificate> read_certificates(const std::string& pem, const std::st
   }
   const bool read_to_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
   const std::string reason = take_error();
-  if (!read_to_end) throw Error(what + " is damaged: " + reason);
-  if (certificates.empty()) throw Error(what + " holds no PEM certificate");
+  if (!read_to_end) throw CertificateError(what + " is damaged: " + reason);
+  if (certificates.empty()) throw CertificateError(what + " holds no PEM certificate");
   return certificates;
 }
 
-void use_identity(SSL_CTX* context, const Identity& identity) {
+void use_identity(SSL_CTX* context, const CertificateAndKey& identity) {
   const auto chain = read_certificates(identity.chain, "the certificate file");
   const Owned<EVP_PKEY, EVP_PKEY_free> key(
       PEM_read_bio_PrivateKey(open_text(identity.key).get(), nullptr, no_passphrase, nullptr));
-  if (!key) throw Error("the key file holds no PEM private key, or one with a passphrase");
+  if (!key)
+    throw CertificateError("the key file holds no PEM private key, or one with a passphrase");
   if (X509_check_private_key(chain.front().get(), key.get()) != 1) {
-    throw Error("the key does not match the certificate");
+    throw CertificateError("the key does not match the certificate");
   }
   bool usable = SSL_CTX_use_certificate(context, chain.front().get()) == 1 &&
                 SSL_CTX_use_PrivateKey(context, key.get()) == 1;
   for (std::size_t index = 1; usable && index < chain.size(); ++index) {
     usable = SSL_CTX_add1_chain_cert(context, chain[index].get()) == 1;
   }
-  if (!usable) throw Error("the certificate cannot be used: " + take_error());
+  if (!usable) throw CertificateError("the certificate cannot be used: " + take_error());
 }
 
 ContextHandle make_context(const SSL_METHOD* method) {
   ContextHandle context(SSL_CTX_new(method));
-  if (!context) throw Error("TLS is not available: " + take_error());
+  if (!context) throw CertificateError("TLS is not available: " + take_error());
   SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
   SSL_CTX_set_options(context.get(), SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION);
   SSL_CTX_set_mode(context.get(), SSL_MODE_RELEASE_BUFFERS);
@@ -77,7 +78,7 @@ int choose_protocol(SSL* /*session*/, const unsigned char** chosen, unsigned cha
 void Deleter::operator()(ssl_ctx_st* context) const { SSL_CTX_free(context); }
 void Deleter::operator()(ssl_st* session) const { SSL_free(session); }
 
-void ServerContext::add(const Identity& identity) {
+void ServerContext::add(const CertificateAndKey& identity) {
   ContextHandle context = make_context(TLS_server_method());
   use_identity(context.get(), identity);
   SSL_CTX_set_cipher_list(context.get(), tls12_ciphers);
@@ -107,7 +108,7 @@ int ServerContext::choose_by_name(ssl_st* session, int* /*alert*/, void* self) {
 }
 
 ClientContext::ClientContext(const std::optional<std::string>& authorities,
-                             const std::optional<Identity>& identity)
+                             const std::optional<CertificateAndKey>& identity)
     : context_(make_context(TLS_client_method())) {
   SSL_CTX_set_verify(handle(), SSL_VERIFY_PEER, nullptr);
   if (!authorities) {

@@ -118,7 +118,7 @@ void Call::send_request(http::UpstreamSession& session) {
   stream_ = &session.open(*this);
   // Keeping it for this client would not be safe either: a balancer in front sends many users'
   // requests on one connection.
-  if (progress_.logs_in) session.dismiss();
+  if (progress_.logs_in) session.close_when_idle();
   stream_->send_head(*head_);
   if (!body_.empty()) stream_->send_data(body_.view());
   if (progress_.body_ended) stream_->send_end(trailers_.fields);

@@ -45,7 +45,7 @@ void Connector::try_next() {
   // An address that swallows packets must leave time for the next one.
   deadline_.set(tried_ < endpoints_.size() ? time_left / 2 : time_left);
   connection_ = std::make_unique<net::Connection>(
-      loop(), std::move(socket), net::Connection::Role::dialled, static_cast<Handler&>(*this));
+      loop(), std::move(socket), net::Connection::Role::outgoing, static_cast<Handler&>(*this));
   owner_.prepare(*connection_);
 }
 

@@ -48,7 +48,7 @@ void Fetch::on_end(const http::Fields& /*trailers*/) {
 void Fetch::conclude(std::string error, unsigned status) {
   let_go();
   deadline_.clear();
-  pool_.dismiss_sessions_with_room();
+  pool_.close_idle_sessions();
   on_result_({std::move(error), std::exchange(body_, {}), status});
 }
 

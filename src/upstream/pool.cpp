@@ -6,7 +6,7 @@
 namespace penstock::upstream {
 
 void PoolContext::close_spare_connections() {
-  for (Pool& pool : pools) pool.dismiss_sessions_with_room();
+  for (Pool& pool : pools) pool.close_idle_sessions();
 }
 
 Pool::Pool(PoolContext& pool_context, const UpstreamSettings& upstream, const ServerAddress& server,
@@ -17,7 +17,7 @@ Pool::Pool(PoolContext& pool_context, const UpstreamSettings& upstream, const Se
       use_(use),
       addresses_(pool_context.loop, server, *this) {
   pool_context.pools.push_back(*this);
-  if (server.scheme == Scheme::h2c) expect_streams(h2::UpstreamSession::most_streams);
+  if (server.scheme == Scheme::h2c) expect_streams(h2::UpstreamSession::max_streams);
 }
 
 void Pool::expect_streams(std::size_t count) {
@@ -45,13 +45,13 @@ void Pool::on_room(http::UpstreamSession& session) {
   if (!waiters_.empty()) pool_context_.loop.defer(serve_waiters_);
 }
 
-void Pool::dismiss_sessions_with_room() {
-  while (http::UpstreamSession* session = find_room()) session->dismiss();
+void Pool::close_idle_sessions() {
+  while (http::UpstreamSession* session = find_room()) session->close_when_idle();
 }
 
 void Pool::on_addresses_changed() {
   full_.splice(full_.end(), with_room_);
-  while (!full_.empty()) full_.front().dismiss();
+  while (!full_.empty()) full_.front().close_when_idle();
 }
 
 // Waiting

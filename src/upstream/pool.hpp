@@ -60,7 +60,7 @@ class Pool final : public Link<PoolContext>,
   // The waiter hears from the loop, never from within this call.
   void wait(Waiter& waiter);
   void stop_waiting(Waiter& waiter);
-  void dismiss_sessions_with_room();
+  void close_idle_sessions();
 
  private:
   void on_room(http::UpstreamSession& session) override;

@@ -35,7 +35,7 @@ struct HealthCheckSettings {
 struct TlsSettings {
   // PEM text; absent for the system's.
   std::optional<std::string> authorities;
-  std::optional<tls::Identity> identity;
+  std::optional<tls::CertificateAndKey> identity;
   // The name that certificates must bear; empty for each server's own.
   std::string server_name;
   // Made from the above, when any server is https.

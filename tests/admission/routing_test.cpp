@@ -103,8 +103,8 @@ routes:
 TEST_CASE("a path is routed as the one that the upstream gets") {
   constexpr std::array pieces{"/", "/", "/", ".", "..", "%2e", "a", "B", "%2F", ";", "%"};
   std::mt19937 random(7);
-  http::PlainPath original;
-  http::PlainPath resolved;
+  http::NormalizedPath original;
+  http::NormalizedPath resolved;
   for (int round = 0; round < 3000; ++round) {
     std::string path = "/";
     for (auto count = random() % 10; count > 0; --count) path += pieces[random() % pieces.size()];

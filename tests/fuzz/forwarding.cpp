@@ -60,7 +60,7 @@ void check_forwarded_fields(std::string_view input, const http::Peer& peer) {
   require(proxy::has_passed_through(head, "penstock-1"), "a loop would be seen");
   int count = 0;
   for (const http::Field& field : head.fields) {
-    if (!http::could_be_taken_for(field.name, "X-Forwarded-For")) continue;
+    if (!http::is_equivalent_name(field.name, "X-Forwarded-For")) continue;
     ++count;
     require(&peer == &balancer ? field.value.ends_with(peer.address_text)
                                : field.value == peer.address_text,

@@ -8,13 +8,13 @@
 namespace penstock::fuzz {
 namespace {
 
-std::string segments_of(const http::PlainPath& path, std::size_t skipped = 0) {
+std::string segments_of(const http::NormalizedPath& path, std::size_t skipped = 0) {
   return join(path.segments().subspan(skipped), "\n/");
 }
 
-std::string reading_of(std::string_view path, http::Quirks quirks = 0) {
-  static http::PlainPath reused;
-  reused.read(path, quirks);
+std::string reading_of(std::string_view path, http::PathFlags flags = 0) {
+  static http::NormalizedPath reused;
+  reused.read(path, flags);
   return segments_of(reused);
 }
 
@@ -33,10 +33,10 @@ std::string respelled(std::string_view path) {
 }
 
 void check_quirks(std::string_view path) {
-  http::PlainPath plain;
+  http::NormalizedPath plain;
   plain.read(path);
-  for (http::Quirks quirks = 1; quirks < 2 * http::quirk::slashes_merged; ++quirks) {
-    require_same(reading_of(path, quirks), reading_of(path, quirks & plain.possible_quirks()),
+  for (http::PathFlags flags = 1; flags < 2 * http::path_flag::slashes_merged; ++flags) {
+    require_same(reading_of(path, flags), reading_of(path, flags & plain.relevant_flags()),
                  "a quirk that is said to be impossible changes nothing");
   }
 }
@@ -45,7 +45,7 @@ void check_path(std::string_view input) {
   const std::string target = "/" + std::string(input);
   const auto path_of = [](std::string_view text) { return take_until(text, '?'); };
   const std::string_view path = path_of(target);
-  http::PlainPath plain;
+  http::NormalizedPath plain;
   plain.read(path);
   if (!path.contains('%')) {
     require_same(segments_of(plain), reading_of(respelled(path)), "spelling plays no part");

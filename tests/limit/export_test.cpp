@@ -53,7 +53,7 @@ TEST_CASE("counters that are exported under traffic go on exactly as the origina
       Shape{Algorithm::fixed_window, true, 0, 5s}, Shape{Algorithm::fixed_window, false, 0, 5s},
       Shape{Algorithm::sliding_window, false, 10, 5s}, Shape{Algorithm::token_bucket, false, 0, 5s},
       Shape{Algorithm::concurrency});
-  const Digester digester(Digester::Secret{7});
+  const Digester digester(Digester::Key{7});
   Counters old("limit", shape, digester);
   Counters taken_over("limit", shape, digester);
   Traffic traffic{std::mt19937_64(GENERATE(1, 2, 3))};

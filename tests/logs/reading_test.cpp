@@ -4,8 +4,8 @@
 #include <array>
 #include <random>
 
+#include "base/humanize.hpp"
 #include "base/unicode.hpp"
-#include "base/words.hpp"
 #include "logs/log_stream.hpp"
 #include "logs/timestamp.hpp"
 #include "support/catch.hpp"

@@ -63,8 +63,8 @@ class RealServer {
     const redis::Parser::Reply reply(static_cast<redisReply*>(redisCommandArgv(
         client_.get(), static_cast<int>(sizes.size()), starts.data(), sizes.data())));
     REQUIRE(reply);
-    if (is_error(*reply)) FAIL(text_of(*reply));
-    return std::string(text_of(*reply));
+    if (redis::is_error(*reply)) FAIL(redis::text_of(*reply));
+    return std::string(redis::text_of(*reply));
   }
 
  private:

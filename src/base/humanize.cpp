@@ -1,4 +1,4 @@
-#include "base/words.hpp"
+#include "base/humanize.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,13 +6,13 @@
 
 namespace penstock {
 
-std::string grouped(std::uint64_t number) {
+std::string with_commas(std::uint64_t number) {
   if (number < 1000) return std::to_string(number);
-  return std::format("{},{:03}", grouped(number / 1000), number % 1000);
+  return std::format("{},{:03}", with_commas(number / 1000), number % 1000);
 }
 
-std::string counted(std::uint64_t number, std::string_view noun) {
-  return std::format("{} {}{}", grouped(number), noun, number == 1 ? "" : "s");
+std::string pluralized(std::uint64_t number, std::string_view noun) {
+  return std::format("{} {}{}", with_commas(number), noun, number == 1 ? "" : "s");
 }
 
 std::string percent(std::uint64_t part, std::uint64_t whole) {
@@ -22,7 +22,7 @@ std::string percent(std::uint64_t part, std::uint64_t whole) {
   return share < 0.1 ? "<0.1%" : std::format("{:.1f}%", std::min(share, 99.9));
 }
 
-std::string rough_text(Duration duration) {
+std::string approximate_text(Duration duration) {
   using namespace std::chrono;
   using Scale = std::pair<Duration, const char*>;
   constexpr std::array scales{Scale{days(1), "d"}, Scale{hours(1), "h"}, Scale{minutes(1), "min"},
