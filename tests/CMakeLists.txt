@@ -23,6 +23,10 @@ target_link_libraries(unit_tests PRIVATE penstock_config Catch2::Catch2WithMain)
 target_compile_options(unit_tests PRIVATE -O0)
 add_test(NAME unit COMMAND unit_tests)
 
+add_test(NAME forbidden_include COMMAND ${CMAKE_COMMAND} -Dallowed=base
+  -Dfiles=${PROJECT_SOURCE_DIR}/src/limit/store.hpp -P ${PROJECT_SOURCE_DIR}/cmake/check_includes.cmake)
+set_tests_properties(forbidden_include PROPERTIES PASS_REGULAR_EXPRESSION "CMake Error.*limit/decision")
+
 # The distribution's Python comes first, because its packages supply pytest and the peers.
 find_program(PENSTOCK_PYTHON python3 HINTS /usr/bin REQUIRED)
 # The tests mostly wait, so four at a time pays even on two cores.

@@ -106,7 +106,7 @@ struct LimitUse {
   const Limit* limit = nullptr;
   Terms terms;
 
-  // Whether it turns away every request of this method that has no key, by 401 or by a rate of 0.
+  // Whether it rejects every request of this method that has no key, by 401 or by a rate of 0.
   bool refuses_all_without_key(std::string_view method) const;
 };
 

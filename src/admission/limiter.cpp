@@ -20,7 +20,7 @@ Step reply(RequestContext& context, Outcome outcome) {
   return {Action::reply};
 }
 
-void note_would_refuse(const MatchedLimit& matched, const limit::CounterResult& result) {
+void count_would_refuse(const MatchedLimit& matched, const limit::CounterResult& result) {
   matched.limit->counters->tally().add(limit::Event::would_refuse);
   if (!log::enabled(log::Level::debug)) return;
   log::debug("dry run: limit {} would refuse {}", matched.limit->quoted_name,
@@ -126,7 +126,7 @@ Step Limiter::wait(RequestContext& context) {
   return reply(context, Outcome::limited);
 }
 
-// If the reading shows that a limit will refuse, it is asked for real, since only that can earn a
+// If the reading shows that a limit will refuse, it is asked for real, since only that can cause a
 // ban. Should it find room after all, the charge is undone.
 Step Limiter::ask_for_body(RequestContext& context, Instant now) {
   const auto will_refuse = [](const limit::DecisionEntry& entry) {
@@ -157,7 +157,7 @@ Step Limiter::admit(RequestContext& context, Instant now) {
   context.settlement.begin(*store_);
   Duration delay{};
   for (const auto& [matched, entry] : context.limits()) {
-    if (!entry.result.charged) note_would_refuse(matched, entry.result);
+    if (!entry.result.charged) count_would_refuse(matched, entry.result);
     delay = std::max(delay, draw_jitter(*matched.limit, entry.result.usage));
   }
   context.delayed_until = now.steady + delay;

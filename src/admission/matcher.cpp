@@ -13,8 +13,8 @@ using Segments = std::span<const std::string_view>;
 using Skip = SkippedLimit::Reason;
 
 // How much of a body is held to find a key in it: this, or the route's `max_body` up to the most.
-constexpr std::uint64_t usual_body_limit = 1 << 20;
-constexpr std::uint64_t largest_body_limit = 8 << 20;
+constexpr std::uint64_t default_body_limit = 1 << 20;
+constexpr std::uint64_t max_body_limit = 8 << 20;
 
 const KeySource client_source{KeySource::Kind::client};
 
@@ -258,7 +258,7 @@ bool Matcher::wait_for_body() {
   const bool is_enforced =
       enforces_body_key_ || settings.finds_clients_by(KeySource::Kind::body) ||
       (settings.plan_from && settings.plan_from->kind == KeySource::Kind::body);
-  const auto most = std::min(route_->max_body.value_or(usual_body_limit), largest_body_limit);
+  const auto most = std::min(route_->max_body.value_or(default_body_limit), max_body_limit);
   const std::optional<std::uint64_t> length = request_.head->content_length;
   // A dry run does without the key rather than refuse a body that may not fit.
   if (!is_enforced && length.value_or(most + 1) > most) return false;

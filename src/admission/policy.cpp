@@ -8,7 +8,7 @@ namespace penstock::admission {
 namespace {
 
 constexpr limit::Units built_in_per_minute = 6000;
-constexpr std::size_t fewest_keys = 10'000;
+constexpr std::size_t min_keys = 10'000;
 
 std::size_t keys_fitting(std::size_t bytes, const limit::Counters& counters) {
   // Each table takes whole pages, and leaves the smaller blocks that it has outgrown with malloc.
@@ -16,7 +16,7 @@ std::size_t keys_fitting(std::size_t bytes, const limit::Counters& counters) {
   bytes -= std::min(bytes, counters.table_count() * slack_per_table);
   const std::size_t slot_size =
       sizeof(Digest) + sizeof(limit::Cell) * limit::width_of(counters.shape());
-  return std::clamp(bytes / (slot_size * 3 / 2), fewest_keys, limit::Counters::default_max_keys);
+  return std::clamp(bytes / (slot_size * 3 / 2), min_keys, limit::Counters::default_max_keys);
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ void Meter::start(const Cost& cost, const http::ResponseHead& head) {
   }
   is_event_stream_ = starts_with_ignoring_case(
       head.fields.find(http::FieldId::content_type).value_or(""), "text/event-stream");
-  place_ = Place::field_name;
+  line_state_ = LineState::field_name;
   name_size_ = 0;
   after_carriage_return_ = false;
 }
@@ -60,7 +60,7 @@ void Meter::on_data(std::string_view data) {
 
 void Meter::on_text(std::string_view data) {
   if (!is_event_stream_) return scanner_.scan(data);
-  const auto ends_line = [](char letter) { return letter == '\r' || letter == '\n'; };
+  const auto ends_line = [](char character) { return character == '\r' || character == '\n'; };
   while (!data.empty()) {
     const std::size_t size = std::ranges::find_if(data, ends_line) - data.begin();
     on_event_text(data.substr(0, size));
@@ -74,24 +74,24 @@ void Meter::on_text(std::string_view data) {
 
 void Meter::on_event_text(std::string_view text) {
   constexpr std::string_view data_field = "data:";
-  for (; place_ == Place::field_name && !text.empty(); text.remove_prefix(1)) {
+  for (; line_state_ == LineState::field_name && !text.empty(); text.remove_prefix(1)) {
     if (text.front() != data_field[name_size_++]) {
-      place_ = Place::other_field;
+      line_state_ = LineState::other_field;
     } else if (name_size_ == data_field.size()) {
-      place_ = Place::data;
+      line_state_ = LineState::data;
     }
   }
-  if (place_ == Place::data) scanner_.scan(text);
+  if (line_state_ == LineState::data) scanner_.scan(text);
 }
 
 void Meter::on_event_line_end() {
-  if (place_ == Place::data) scanner_.scan("\n");
+  if (line_state_ == LineState::data) scanner_.scan("\n");
   // An empty line ends the event. The next is read afresh, even if this one was not JSON.
   if (name_size_ == 0) {
     on_document_end();
     scanner_.start(json_fields_, *this);
   }
-  place_ = Place::field_name;
+  line_state_ = LineState::field_name;
   name_size_ = 0;
 }
 

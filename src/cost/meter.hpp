@@ -28,7 +28,7 @@ class Meter final : private JsonScanner::Visitor {
     std::optional<limit::Units> units;
     bool is_from_this_document = false;
   };
-  enum class Place { field_name, data, other_field };
+  enum class LineState { field_name, data, other_field };
 
   void on_value(std::size_t field, std::string_view text) override;
   void on_document_end() override;
@@ -45,7 +45,7 @@ class Meter final : private JsonScanner::Visitor {
   JsonScanner scanner_;
 
   bool is_event_stream_ = false;
-  Place place_ = Place::field_name;
+  LineState line_state_ = LineState::field_name;
   std::size_t name_size_ = 0;
   bool after_carriage_return_ = false;
 };

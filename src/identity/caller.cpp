@@ -13,9 +13,9 @@ namespace {
 using Kind = KeySource::Kind;
 
 // Keeps the first value, and notices one that differs.
-class SoleValue final : public ValueSink {
+class SingleValue final : public ValueSink {
  public:
-  SoleValue(const KeySource& source, std::string& value) : source_(source), value_(value) {
+  SingleValue(const KeySource& source, std::string& value) : source_(source), value_(value) {
     value_.clear();
   }
 
@@ -130,9 +130,9 @@ std::string_view Caller::value(const KeySource& source) {
   if (source.kind == Kind::jwt) return claim(source);
   if (source.kind == Kind::ip) return scratch_.value = address().to_string();
   if (source.kind == Kind::path) return reading_->capture(source.name);
-  SoleValue sole(source, scratch_.value);
-  find_values(source, sole);
-  if (sole.is_ambiguous()) ambiguous_source_ = &source;
+  SingleValue single(source, scratch_.value);
+  find_values(source, single);
+  if (single.is_ambiguous()) ambiguous_source_ = &source;
   return scratch_.value;
 }
 

@@ -75,7 +75,7 @@ IpAddress client_address(const IdentitySettings& settings, const http::RequestHe
       if (hop.empty()) continue;
       const auto earlier = parse_hop(
           field.id == http::FieldId::forwarded ? forwarded_for(hop) : hop, always_has_port);
-      // Whatever stands left of a hop that cannot be read is the caller's own word.
+      // Whatever is left of an unreadable hop may have been made up by the caller.
       if (!earlier) return address;
       address = *earlier;
       if (!settings.trusts(address)) return address;

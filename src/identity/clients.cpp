@@ -22,8 +22,8 @@ void Clients::add_rate(Client& client, Client::Rate rate) {
   client.rates.push_back(std::move(rate));
 }
 
-// A key with its case folded is filed apart, so that it opens nothing where case counts. So are
-// claims and addresses, which are no secrets, and must open nothing when a caller just says them.
+// A key with its case folded is indexed apart, so that it matches nothing where case counts. So are
+// claims and addresses: they are no secrets, so sending one in a header must match nothing.
 Digest Clients::digest_of(const KeySource& source, std::string_view text) const {
   Digest digest = digester_(text);
   if (source.kind == KeySource::Kind::body || source.kind == KeySource::Kind::path) digest.low += 1;

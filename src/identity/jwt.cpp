@@ -15,7 +15,7 @@ namespace json = boost::json;
 // The issuer's clock is not ours: a token must not fail for having just been made.
 constexpr Duration clock_leeway = std::chrono::seconds(60);
 // Anyone can make up tokens that name no key, and a published set may have a hundred.
-constexpr std::size_t most_keys_guessed = 8;
+constexpr std::size_t max_keys_tried = 8;
 
 // The JSON object in one of a token's parts; empty if there is none.
 json::object decode_part(std::string_view part) {
@@ -82,7 +82,7 @@ const JwtIssuer* find_issuer(const std::deque<JwtIssuer>& issuers, const json::o
   return is_for_us ? &*issuer : nullptr;
 }
 
-// Empty if the claim is, or if it spells another issuer's prefix to pass for that one's user.
+// Empty if the claim is, or if it starts with another issuer's prefix to pass for that one's user.
 std::string key_of(const std::string& claim, const JwtIssuer& issuer,
                    const std::deque<JwtIssuer>& issuers) {
   const std::string key = issuer.prefix + claim;
@@ -100,18 +100,18 @@ bool is_signed(std::string_view token, const json::object& header,
   const std::string signature = decode_base64url(token.substr(last_dot + 1)).value_or("");
   std::size_t guesses = 0;
   return std::ranges::any_of(keys, [&](const JwtKey& key) {
-    return key.suits(algorithm) &&
+    return key.supports(algorithm) &&
            (key.id.empty() || key.id == key_id ||
-            (key_id.empty() && ++guesses <= most_keys_guessed)) &&
+            (key_id.empty() && ++guesses <= max_keys_tried)) &&
            key.has_signed(token.substr(0, last_dot), algorithm, signature);
   });
 }
 
 // A token with long claims counts as several, so that the cache is bounded in bytes too.
-std::size_t weight_of(const JwtVerifier::Verdict& verdict) {
-  if (!verdict) return 1;
+std::size_t weight_of(const JwtVerifier::Result& result) {
+  if (!result) return 1;
   std::size_t bytes = 0;
-  for (const auto* texts : {&verdict->values, &verdict->plans}) {
+  for (const auto* texts : {&result->values, &result->plans}) {
     for (const std::string& text : *texts) bytes += sizeof(std::string) + text.size();
   }
   return 1 + bytes / 256;
@@ -148,7 +148,7 @@ std::shared_ptr<const std::vector<JwtKey>> JwtVerifier::keys_of(const JwtIssuer&
   return issuer.keys;
 }
 
-JwtVerifier::Verdict JwtVerifier::verify(std::string_view token) const {
+JwtVerifier::Result JwtVerifier::verify(std::string_view token) const {
   constexpr std::unexpected<const JwtIssuer*> refused(nullptr);
   if (token.size() > max_token_size || std::ranges::count(token, '.') != 2) return refused;
   std::string_view parts = token;
@@ -175,20 +175,20 @@ JwtVerifier::Verdict JwtVerifier::verify(std::string_view token) const {
 
 const JwtClaims* JwtCache::claims_of(const JwtVerifier& verifier, std::string_view token,
                                      WallTime now) {
-  // Verdicts under other keys are never found again, and leave as they grow old.
+  // Results under other keys are never found again, and leave as they grow old.
   Digest digest = digester_(token);
   digest.low += verifier.version();
   auto known = tokens_.find(digest);
   if (known == tokens_.end()) {
-    JwtVerifier::Verdict verdict = verifier.verify(token);
-    weight_ += weight_of(verdict);
+    JwtVerifier::Result result = verifier.verify(token);
+    weight_ += weight_of(result);
     for (; weight_ > max_tokens && !order_.empty(); order_.pop_front()) {
       weight_ -= weight_of(tokens_.extract(order_.front()).mapped());
     }
     order_.push_back(digest);
-    known = tokens_.emplace(digest, std::move(verdict)).first;
+    known = tokens_.emplace(digest, std::move(result)).first;
   }
-  const JwtVerifier::Verdict& claims = known->second;
+  const JwtVerifier::Result& claims = known->second;
   // Each time that the token comes, since its key may be published only after the next fetch.
   if (!claims && claims.error() != nullptr) claims.error()->may_have_new_keys = true;
   return claims && now >= claims->valid_from && now < claims->valid_until ? &*claims : nullptr;

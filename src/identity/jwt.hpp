@@ -51,7 +51,7 @@ class JwtVerifier {
   static constexpr std::size_t max_issuers = 100;
 
   // For a token that is refused: its issuer if only the signature failed, and otherwise null.
-  using Verdict = std::expected<JwtClaims, const JwtIssuer*>;
+  using Result = std::expected<JwtClaims, const JwtIssuer*>;
 
   JwtVerifier();
 
@@ -59,7 +59,7 @@ class JwtVerifier {
   std::vector<std::string> claim_names;
   std::optional<std::string> plan_claim;
 
-  Verdict verify(std::string_view token) const;
+  Result verify(std::string_view token) const;
 
   // Replaces the keys of every issuer that has this `key_set`.
   void set_keys(std::size_t key_set, const std::vector<JwtKey>& keys);
@@ -75,7 +75,7 @@ class JwtVerifier {
   std::atomic<std::uint64_t> version_;
 };
 
-// One worker's memory of tokens, since a signature takes far longer to check than a request does
+// One worker's cache of tokens, since a signature takes far longer to check than a request does
 // to forward.
 class JwtCache {
  public:
@@ -86,7 +86,7 @@ class JwtCache {
 
  private:
   Digester digester_;
-  std::unordered_map<Digest, JwtVerifier::Verdict, Digest::Hash> tokens_;
+  std::unordered_map<Digest, JwtVerifier::Result, Digest::Hash> tokens_;
   // The tokens' digests, oldest first.
   std::deque<Digest> order_;
   std::size_t weight_ = 0;

@@ -104,7 +104,7 @@ std::vector<JwtKey> JwtKey::from_pem(const std::string& pem) {
   return keys;
 }
 
-bool JwtKey::suits(std::string_view algorithm) const {
+bool JwtKey::supports(std::string_view algorithm) const {
   const auto is_of = [&](std::string_view family) {
     return algorithm.starts_with(family) && hash_for(algorithm) != nullptr;
   };
@@ -120,7 +120,7 @@ bool JwtKey::suits(std::string_view algorithm) const {
 
 bool JwtKey::has_signed(std::string_view text, std::string_view algorithm,
                         std::string_view signature) const {
-  if (!suits(algorithm)) return false;
+  if (!supports(algorithm)) return false;
   if (kind == Kind::secret) return is_mac_of(text, secret, hash_for(algorithm), signature);
   const std::string encoded = kind == Kind::elliptic_curve
                                   ? ecdsa_as_der(signature, public_key.get())

@@ -29,7 +29,7 @@ struct JwtKey {
   static std::optional<JwtKey> from_public_key(evp_pkey_st* key);
 
   // `algorithm` is a token's `alg`.
-  bool suits(std::string_view algorithm) const;
+  bool supports(std::string_view algorithm) const;
   bool has_signed(std::string_view text, std::string_view algorithm,
                   std::string_view signature) const;
 

@@ -83,6 +83,7 @@ std::string_view KeyMask::target(std::string_view target, Arena& arena) {
   return has_query ? arena.join(masked, "?", query(target, arena)) : masked;
 }
 
+// Split by hand: a URL parser would refuse a malformed one, whose keys must still be masked.
 std::string_view KeyMask::url(std::string_view url, Arena& arena) {
   url = url.substr(0, url.find('#'));
   const std::size_t scheme_end = url.find("://");
@@ -104,7 +105,7 @@ std::string_view KeyMask::path(std::string_view path, Arena& arena) {
   const http::PathFlags possible = path_.relevant_flags() & ~http::path_flag::extension_dropped;
   for (http::PathFlags flags = possible; flags != 0; flags = (flags - 1) & possible) {
     path_.read(path, flags);
-    // Some servers find a key in it, in segments that are not the ones that it is spelled with.
+    // Some servers find a key in it, in other segments than those written.
     if (std::ranges::any_of(keyed_lengths_, [&](std::size_t length) { return is_key(length); })) {
       return whole_placeholder();
     }
@@ -113,10 +114,10 @@ std::string_view KeyMask::path(std::string_view path, Arena& arena) {
   text_.clear();
   const std::span<const std::string_view> segments = path_.segments();
   for (std::size_t length = 0; !path.empty();) {
-    const std::string_view spelled = take_until(path, '/');
-    if (spelled.empty() || ++length > segments.size()) continue;
+    const std::string_view raw = take_until(path, '/');
+    if (raw.empty() || ++length > segments.size()) continue;
     text_.append("/").append(is_key(length) ? placeholder(captured, segments[length - 1], arena)
-                                            : spelled);
+                                            : raw);
   }
   return text_.empty() ? "/" : arena.copy(text_);
 }

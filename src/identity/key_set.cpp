@@ -17,7 +17,7 @@ namespace json = boost::json;
 using Builder = Owned<OSSL_PARAM_BLD, OSSL_PARAM_BLD_free>;
 using PublicKey = Owned<EVP_PKEY, EVP_PKEY_free>;
 
-constexpr std::size_t most_keys = 100;
+constexpr std::size_t max_keys = 100;
 
 std::string text_at(const json::object& entry, std::string_view name) {
   const json::value* value = entry.if_contains(name);
@@ -87,7 +87,7 @@ std::optional<std::vector<JwtKey>> read_key_set(std::string_view text) {
   if (entries == nullptr || !entries->is_array()) return std::nullopt;
   std::vector<JwtKey> keys;
   for (const json::value& entry : entries->get_array()) {
-    if (!entry.is_object() || keys.size() == most_keys) continue;
+    if (!entry.is_object() || keys.size() == max_keys) continue;
     if (auto key = read_key(entry.get_object())) keys.push_back(*std::move(key));
   }
   ERR_clear_error();

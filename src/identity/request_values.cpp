@@ -59,8 +59,8 @@ void ValueFinder::in_headers(const http::Fields& fields, std::string_view name, 
 void ValueFinder::in_query(std::string_view query, std::string_view name, ValueSink& sink) {
   while (!query.empty()) {
     std::string_view pair = take_until(query, '&');
-    const std::string_view spelled = take_until(pair, '=');
-    if (equals_ignoring_case(decoded(spelled, true), name) || is_form_name(spelled, name)) {
+    const std::string_view raw = take_until(pair, '=');
+    if (equals_ignoring_case(decoded(raw, true), name) || is_form_name(raw, name)) {
       sink.take(decoded(pair, true));
     }
   }
@@ -128,9 +128,9 @@ void ValueFinder::in_multipart(std::string_view body, std::string_view content_t
   }
 }
 
-// Forms spell user.email as user[email].
-bool ValueFinder::is_form_name(std::string_view spelled, std::string_view name) {
-  decoded(spelled, true);
+// Forms write user.email as user[email].
+bool ValueFinder::is_form_name(std::string_view raw, std::string_view name) {
+  decoded(raw, true);
   std::erase(decoded_, ']');
   std::ranges::replace(decoded_, '[', '.');
   if (decoded_.ends_with('.')) decoded_.pop_back();

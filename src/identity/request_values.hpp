@@ -18,7 +18,7 @@ class ValueSink {
   ~ValueSink() = default;
 };
 
-// Has room for decoding, and is made to be reused.
+// Has buffers for decoding, and is made to be reused.
 class ValueFinder final : private JsonScanner::Visitor {
  public:
   static void in_headers(const http::Fields& fields, std::string_view name, ValueSink& sink);
@@ -34,7 +34,7 @@ class ValueFinder final : private JsonScanner::Visitor {
   void in_form(std::string_view form, std::string_view name, ValueSink& sink);
   void in_multipart(std::string_view body, std::string_view content_type, std::string_view name,
                     ValueSink& sink);
-  bool is_form_name(std::string_view spelled, std::string_view name);
+  bool is_form_name(std::string_view raw, std::string_view name);
   std::string_view decoded(std::string_view text, bool is_form);
   void on_value(std::size_t /*field*/, std::string_view text) override { sink_->take(text); }
 

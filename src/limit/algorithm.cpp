@@ -12,11 +12,11 @@ namespace {
 __extension__ using Wide = __int128;
 
 constexpr Tick forever = std::numeric_limits<Tick>::max();
-constexpr Tick longest_wait = Duration(std::chrono::years(100)).count();
+constexpr Tick max_wait_ticks = Duration(std::chrono::years(100)).count();
 
 Tick period_of(const Rule& rule) { return rule.shape.period.count(); }
 
-Tick capped(Wide wait) { return static_cast<Tick>(std::min<Wide>(wait, longest_wait)); }
+Tick capped(Wide wait) { return static_cast<Tick>(std::min<Wide>(wait, max_wait_ticks)); }
 
 // Counts stop growing short of `unlimited`, and far short of overflow.
 void add(Cell& cell, Units units) { cell.units = std::min(cell.units + units, 2 * max_units); }
@@ -118,7 +118,7 @@ Tick time_to_earn(const Rule& rule, State state, Units units) {
   return capped((Wide{units} * period_of(rule) - state[1].units + rule.quota - 1) / rule.quota);
 }
 
-void note_when_full(const Rule& rule, State state, Tick now) {
+void update_full_time(const Rule& rule, State state, Tick now) {
   state[0].time = now + time_to_earn(rule, state, state[0].units);
 }
 
@@ -132,7 +132,7 @@ void advance(const Rule& rule, State state, Tick now) {
   }
   if (state[0].time <= now) state[0].units = 0;
   refill = {now, state[0].units == 0 ? 0 : static_cast<Units>(progress)};
-  note_when_full(rule, state, now);
+  update_full_time(rule, state, now);
 }
 
 // The receipt is when the charge would have been earned back. What has been, is not given again.
@@ -141,7 +141,7 @@ void refund(const Rule& rule, State state, Units units, Tick receipt, Tick now) 
   const Wide outstanding = (Wide{receipt - now - 1} * rule.quota) / period_of(rule) + 1;
   subtract(state[0], static_cast<Units>(std::min<Wide>(units, outstanding)));
   if (state[0].units == 0) state[1].units = 0;
-  note_when_full(rule, state, now);
+  update_full_time(rule, state, now);
 }
 
 }  // namespace bucket
@@ -181,7 +181,7 @@ Tick charge(const Rule& rule, State state, Units units, Tick now) {
     return sliding::charge(rule, state, units, now);
   }
   add(state[0], units);
-  if (rule.shape.algorithm == Algorithm::token_bucket) bucket::note_when_full(rule, state, now);
+  if (rule.shape.algorithm == Algorithm::token_bucket) bucket::update_full_time(rule, state, now);
   if (rule.shape.algorithm == Algorithm::concurrency) state[0].time = forever;
   return state[0].time;
 }

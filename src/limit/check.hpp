@@ -42,7 +42,7 @@ enum class Purpose {
   // The checks are answered, and no counter changes, whatever their rules are.
   read = 1,
   // Clears each counter and its ban, and then reads. Requests in flight keep their concurrency
-  // slots. Their reservations are forgiven, so settling gives nothing back, as in a new window.
+  // slots. Their reservations are cleared, so settling refunds nothing, as in a new window.
   reset = 2,
 };
 

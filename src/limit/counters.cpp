@@ -14,9 +14,9 @@ std::size_t shard_count_for(const Shape& shape) {
   return Counters::part_count * std::min<std::size_t>(std::bit_floor(width_of(shape)), 16);
 }
 
-// A leap of the clock may be a mistake. If it is corrected, no quota must have been swept away.
+// A jump of the clock may be a mistake. If it is corrected, no quota must have been swept away.
 bool may_forget(const Shape& shape, const Shard& shard) {
-  return shard.latest.steady >= shard.doubts_clock_until || !shape.follows_clock ||
+  return shard.latest.steady >= shard.distrusts_clock_until || !shape.follows_clock ||
          !Counters::is_durable(shape);
 }
 
@@ -26,16 +26,16 @@ Tick clear(Table& table, const Digest& key, Tick now) {
   if (state.empty()) return 0;
   const Tick left = state[0].time - now;
   std::ranges::fill(state, Cell{});
-  table.note_expiry(state);
+  table.track_expiry(state);
   return left;
 }
 
-void note_reset(Shard& shard, const Digest& key, Tick now, Tick matters_for) {
+void record_reset(Shard& shard, const Digest& key, Tick now, Tick matters_for) {
   State state = shard.resets.find(key);
   if (state.empty()) state = shard.resets.insert(key, now);
   shard.epoch = std::max(shard.epoch + 1, now);
   state[0] = {std::max(state[0].time, now + matters_for), shard.epoch};
-  shard.resets.note_expiry(state);
+  shard.resets.track_expiry(state);
 }
 
 }  // namespace
@@ -53,8 +53,8 @@ Counters::~Counters() {
 
 Shard& Counters::make_shard(std::size_t index) {
   auto made = std::make_unique<Shard>(shape_);
-  Shard* rival = nullptr;
-  return shards_[index].compare_exchange_strong(rival, made.get()) ? *made.release() : *rival;
+  Shard* existing = nullptr;
+  return shards_[index].compare_exchange_strong(existing, made.get()) ? *made.release() : *existing;
 }
 
 std::span<const std::atomic<Shard*>> Counters::shards_in(std::size_t first_part,
@@ -99,9 +99,9 @@ State Counters::insert_count(Shard& shard, const Digest& key, Tick now) {
   return state;
 }
 
-void Counters::note_count_changed(Shard& shard, const Digest& key, State state) {
-  shard.counts.note_expiry(state);
-  note_for_export(shard, key);
+void Counters::on_count_changed(Shard& shard, const Digest& key, State state) {
+  shard.counts.track_expiry(state);
+  mark_for_export(shard, key);
   if (is_durable(shape_) && tracks_changes_.load(std::memory_order_relaxed)) {
     shard.counts.mark_changed(key, state);
   }
@@ -122,14 +122,14 @@ void Counters::ban(Shard& shard, const Digest& key, SteadyTime now, Duration len
     state = shard.bans.insert(key, start);
   }
   state[0] = {start + length.count(), 1};
-  shard.bans.note_expiry(state);
-  note_for_export(shard, key);
+  shard.bans.track_expiry(state);
+  mark_for_export(shard, key);
   if (tracks_changes_) shard.bans.mark_changed(key, state);
 }
 
 void Counters::sweep(Instant now, std::size_t first_part, std::size_t parts) {
   for_each_shard(shards_in(first_part, parts), [&](Shard& locked) {
-    const Instant latest = locked.catch_up(now);
+    const Instant latest = locked.advance_clock(now);
     if (may_forget(shape_, locked)) sweep_counts(locked, tick_of(shape_, latest));
     locked.bans.sweep(steady_tick(latest));
     locked.unsettled.sweep(steady_tick(latest));
@@ -144,10 +144,10 @@ void Counters::reset(const Digest& key, Instant now) {
   const Tick matters_for = std::max(clear(shard.counts, key, tick_of(shape_, now)),
                                     clear(shard.bans, key, steady_tick(now)));
   clear(shard.unsettled, key, steady_tick(now));
-  note_for_export(shard, key);
-  if (matters_for > 0) note_reset(shard, key, steady_tick(now), matters_for);
+  mark_for_export(shard, key);
+  if (matters_for > 0) record_reset(shard, key, steady_tick(now), matters_for);
   if (const State state = shard.counts.find(key); !state.empty()) {
-    note_count_changed(shard, key, state);
+    on_count_changed(shard, key, state);
   }
   if (!shard.bans.find(key).empty()) ban(shard, key, now.steady, {});
   if (const auto queue = shard.queues.find(key); queue != shard.queues.end())
@@ -166,8 +166,8 @@ void Counters::copy_in(const Digest& key, std::span<const Cell> cells, Duration 
     state = insert_count(shard, key, tick_of(shape_, now));
   }
   std::ranges::copy(cells, state.begin());
-  note_for_export(shard, key);
-  shard.counts.note_expiry(state);
+  mark_for_export(shard, key);
+  shard.counts.track_expiry(state);
 }
 
 }  // namespace penstock::limit

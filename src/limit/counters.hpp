@@ -58,12 +58,12 @@ class Counters : public std::enable_shared_from_this<Counters> {
   // Clears a key's counter and its ban. A count of requests in flight stays, as they do.
   void reset(const Digest& key, Instant now);
 
-  // Takes a shared store's word on a key's counter and ban, if there is room for it.
+  // Overwrites a key's counter and ban with the shared store's, if there is room for the key.
   void copy_in(const Digest& key, std::span<const Cell> cells, Duration banned_for, Instant now);
 
   // Whether counts outlast a restart. Bans always do.
   static bool is_durable(const Shape& shape) { return shape.period > std::chrono::minutes(1); }
-  // From now on, notes what has to be saved. Saved records have every time on the wall clock.
+  // From now on, records what has to be saved. Saved records have every time on the wall clock.
   void track_changes() { tracks_changes_ = true; }
   std::vector<Records> take_changes(Instant now);
   // For a file that has none of it.
@@ -91,9 +91,9 @@ class Counters : public std::enable_shared_from_this<Counters> {
     return shard != nullptr ? *shard : make_shard(index_of(key));
   }
   State insert_count(Shard& shard, const Digest& key, Tick now);
-  void note_count_changed(Shard& shard, const Digest& key, State state);
-  void note_for_export(Shard& shard, const Digest& key) {
-    if (is_exporting_) note_unexported(shard, key);
+  void on_count_changed(Shard& shard, const Digest& key, State state);
+  void mark_for_export(Shard& shard, const Digest& key) {
+    if (is_exporting_) add_unexported(shard, key);
   }
   void sweep_counts(Shard& shard, Tick now);
   void ban(Shard& shard, const Digest& key, SteadyTime now, Duration length);
@@ -104,7 +104,7 @@ class Counters : public std::enable_shared_from_this<Counters> {
   std::size_t stride_of(const Records& records) const;
   void append(Records& records, const Digest& key, State state, Tick offset) const;
   bool restore(const Records& records, Tick offset, Instant now);
-  void note_unexported(Shard& shard, const Digest& key);
+  void add_unexported(Shard& shard, const Digest& key);
   Shard& make_shard(std::size_t index);
   Tick wall_offset(Records::Table kind, Instant now) const;
   bool is_saved(Records::Table kind) const {

@@ -78,7 +78,7 @@ bool Counters::restore(const Records& records, Tick offset, Instant now) {
     }
     std::ranges::transform(saved, state.begin(),
                            [&](const Cell& cell) { return Cell{cell.time - offset, cell.units}; });
-    table.note_expiry(state);
+    table.track_expiry(state);
     if (records.table == Kind::resets) shard.epoch = std::max(shard.epoch, state[0].units);
   }
   return true;
@@ -151,7 +151,7 @@ void Counters::set_exporting(bool is_exporting) {
   if (!is_exporting) export_changes();
 }
 
-void Counters::note_unexported(Shard& shard, const Digest& key) {
+void Counters::add_unexported(Shard& shard, const Digest& key) {
   shard.unexported.insert(key);
   has_unexported_ = true;
 }

@@ -16,9 +16,10 @@ Shard& shard_of(const DecisionEntry& entry) {
 }
 
 // Holds the shards of all the entries. Every worker takes them in the same order.
-class Locks {
+class ShardLocks {
  public:
-  Locks(std::vector<Shard*>& shards, const std::vector<DecisionEntry>& entries) : shards_(shards) {
+  ShardLocks(std::vector<Shard*>& shards, const std::vector<DecisionEntry>& entries)
+      : shards_(shards) {
     shards_.clear();
     for (const DecisionEntry& entry : entries) shards_.push_back(&shard_of(entry));
     if (shards_.size() > 1) {
@@ -27,9 +28,9 @@ class Locks {
     }
     for (Shard* shard : shards_) shard->mutex.lock();
   }
-  Locks(const Locks&) = delete;
-  Locks& operator=(const Locks&) = delete;
-  ~Locks() {
+  ShardLocks(const ShardLocks&) = delete;
+  ShardLocks& operator=(const ShardLocks&) = delete;
+  ~ShardLocks() {
     for (Shard* shard : shards_) shard->mutex.unlock();
   }
 
@@ -65,8 +66,8 @@ bool was_reset_since_charge(Shard& shard, const DecisionEntry& entry) {
   return !reset.empty() && entry.charge.epoch < reset[0].units;
 }
 
-// Requests that are still in flight may yet be given back, so they earn nobody a ban.
-void ban_if_earned(DecisionEntry& entry) {
+// Requests that are still in flight may yet be refunded, so they get nobody banned.
+void ban_if_over_limit(DecisionEntry& entry) {
   if (entry.ban() == Duration() || !entry.result.lacked_room || entry.result.banned ||
       entry.result.wait == never)
     return;
@@ -78,7 +79,7 @@ void ban_if_earned(DecisionEntry& entry) {
   entry.apply_ban(entry.ban());
 }
 
-void note_unsettled(Shard& shard, const DecisionEntry& entry, bool is_settled) {
+void update_unsettled(Shard& shard, const DecisionEntry& entry, bool is_settled) {
   if (entry.ban() == Duration() || !entry.charge.provisional || entry.charge.cost == 0) return;
   const Tick now = steady_tick_of(entry);
   State state = shard.unsettled.find(entry.result.key);
@@ -88,8 +89,8 @@ void note_unsettled(Shard& shard, const DecisionEntry& entry, bool is_settled) {
   } else {
     charge(in_flight, state, entry.charge.cost, now);
   }
-  shard.unsettled.note_expiry(state);
-  entry.check.counters->note_for_export(shard, entry.result.key);
+  shard.unsettled.track_expiry(state);
+  entry.check.counters->mark_for_export(shard, entry.result.key);
 }
 
 void charge_units(Shard& shard, DecisionEntry& entry, Units units) {
@@ -101,7 +102,7 @@ void charge_units(Shard& shard, DecisionEntry& entry, Units units) {
   }
   entry.charge.receipt = charge(entry.rule(), state, units, now);
   entry.result.usage = usage_of(entry.rule(), state, now);
-  entry.check.counters->note_count_changed(shard, entry.result.key, state);
+  entry.check.counters->on_count_changed(shard, entry.result.key, state);
 }
 
 void charge_if_room(DecisionEntry& entry) {
@@ -109,7 +110,7 @@ void charge_if_room(DecisionEntry& entry) {
   if (entry.result.lacked_room) return;
   Shard& shard = shard_of(entry);
   if (entry.charge.cost > 0) charge_units(shard, entry, entry.charge.cost);
-  note_unsettled(shard, entry, false);
+  update_unsettled(shard, entry, false);
   entry.charge.epoch = shard.epoch;
   entry.result.charged = true;
 }
@@ -177,9 +178,9 @@ State LocalStore::current_copy(Shard& shard, DecisionEntry& entry) {
   return copy;
 }
 
-void LocalStore::look(DecisionEntry& entry, const Decision* decision, Instant now) {
+void LocalStore::check_counter(DecisionEntry& entry, const Decision* decision, Instant now) {
   Shard& shard = shard_of(entry);
-  entry.result.as_of = shard.catch_up(now);
+  entry.result.as_of = shard.advance_clock(now);
   const Tick tick = tick_of(entry);
   const bool only_reads = decision == nullptr;
   const Duration banned_for =
@@ -219,27 +220,27 @@ Verdict LocalStore::decide(Decision& decision, Instant now) {
     }
     return Verdict::admitted;
   }
-  const Locks locks(locked_, decision.entries);
+  const ShardLocks locks(locked_, decision.entries);
   bool refused = false;
   for (DecisionEntry& entry : decision.entries) {
-    look(entry, &decision, now);
+    check_counter(entry, &decision, now);
     refused = refused || entry.refuses();
   }
   if (refused && enqueue(decision)) return Verdict::pending;
   leave_queue(decision);
 
   for (DecisionEntry& entry : decision.entries) {
-    ban_if_earned(entry);
+    ban_if_over_limit(entry);
     if (!refused) charge_if_room(entry);
   }
   return refused ? Verdict::refused : Verdict::admitted;
 }
 
 bool LocalStore::charge_local(Decision& decision, Instant now, const KeyTest& was_refused_lately) {
-  const Locks locks(locked_, decision.entries);
+  const ShardLocks locks(locked_, decision.entries);
   bool refused = false;
   for (DecisionEntry& entry : decision.entries) {
-    look(entry, &decision, now);
+    check_counter(entry, &decision, now);
     const WaitQueue* const queue = queue_of(shard_of(entry), entry);
     const bool is_behind = queue != nullptr && queue->units_ahead_of(decision) > 0;
     const bool is_own = entry.result.counted_by != CountedBy::store;
@@ -251,18 +252,18 @@ bool LocalStore::charge_local(Decision& decision, Instant now, const KeyTest& wa
   if (refused) return false;
   for (DecisionEntry& entry : decision.entries) {
     if (entry.result.counted_by == CountedBy::store) continue;
-    ban_if_earned(entry);
+    ban_if_over_limit(entry);
     charge_if_room(entry);
   }
   return true;
 }
 
 Verdict LocalStore::queue_or_refuse(Decision& decision) {
-  const Locks locks(locked_, decision.entries);
+  const ShardLocks locks(locked_, decision.entries);
   if (enqueue(decision)) return Verdict::pending;
   leave_queue(decision);
   for (DecisionEntry& entry : decision.entries) {
-    if (entry.result.counted_by != CountedBy::store) ban_if_earned(entry);
+    if (entry.result.counted_by != CountedBy::store) ban_if_over_limit(entry);
   }
   return Verdict::refused;
 }
@@ -276,17 +277,17 @@ void LocalStore::withdraw(Decision& decision) {
 void LocalStore::settle(DecisionEntry& entry, Units cost, Instant now) {
   Shard& shard = shard_of(entry);
   const std::lock_guard lock(shard.mutex);
-  entry.result.as_of = shard.catch_up(now);
-  const bool is_forgiven = was_reset_since_charge(shard, entry);
-  if (!is_forgiven) note_unsettled(shard, entry, true);
+  entry.result.as_of = shard.advance_clock(now);
+  const bool was_reset = was_reset_since_charge(shard, entry);
+  if (!was_reset) update_unsettled(shard, entry, true);
 
   const State state = current_state(shard, entry);
   if (cost > entry.charge.cost) {
     charge_units(shard, entry, cost - entry.charge.cost);
   } else {
-    if (cost < entry.charge.cost && !is_forgiven && state.data() != blank_.data()) {
+    if (cost < entry.charge.cost && !was_reset && state.data() != blank_.data()) {
       refund(entry.rule(), state, entry.charge.cost - cost, entry.charge.receipt, tick_of(entry));
-      entry.check.counters->note_count_changed(shard, entry.result.key, state);
+      entry.check.counters->on_count_changed(shard, entry.result.key, state);
     }
     entry.result.usage = usage_of(entry.rule(), state, tick_of(entry));
     if (const WaitQueue* queue = queue_of(shard, entry)) queue->wake_first();
@@ -297,7 +298,7 @@ void LocalStore::settle(DecisionEntry& entry, Units cost, Instant now) {
 
 void LocalStore::read(DecisionEntry& entry, Instant now) {
   const std::lock_guard lock(shard_of(entry).mutex);
-  look(entry, nullptr, now);
+  check_counter(entry, nullptr, now);
 }
 
 }  // namespace penstock::limit

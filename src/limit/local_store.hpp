@@ -36,10 +36,10 @@ class LocalStore final : public Store {
   State current_state(Shard& shard, DecisionEntry& entry);
   State current_copy(Shard& shard, DecisionEntry& entry);
   // Without a decision, it only reads.
-  void look(DecisionEntry& entry, const Decision* decision, Instant now);
+  void check_counter(DecisionEntry& entry, const Decision* decision, Instant now);
 
   std::vector<Shard*> locked_;
-  // Stands in for a counter that does not exist, so that only a charge makes one, or is only read.
+  // For a counter that is only read, or does not exist: only a charge creates one.
   std::vector<Cell> blank_;
 };
 

@@ -15,22 +15,22 @@ struct Shard {
 
   // Workers read the clocks before they queue for the lock. This returns their time, moved up to
   // the latest that anyone has acted on, so that none of them reopens a window that has closed.
-  Instant catch_up(Instant now) {
-    constexpr Duration smallest_step = std::chrono::milliseconds(250);
-    constexpr Duration smallest_leap = std::chrono::minutes(1);
+  Instant advance_clock(Instant now) {
+    constexpr Duration min_step_back = std::chrono::milliseconds(250);
+    constexpr Duration min_jump = std::chrono::minutes(1);
     if (now.steady < latest.steady) return latest;
-    if (now.wall < latest.wall && latest.wall - now.wall < smallest_step) now.wall = latest.wall;
-    if (now.wall - latest.wall > now.steady - latest.steady + smallest_leap &&
+    if (now.wall < latest.wall && latest.wall - now.wall < min_step_back) now.wall = latest.wall;
+    if (now.wall - latest.wall > now.steady - latest.steady + min_jump &&
         latest.wall != WallTime()) {
-      doubts_clock_until = now.steady + std::chrono::hours(1);
+      distrusts_clock_until = now.steady + std::chrono::hours(1);
     }
     return latest = now;
   }
 
   std::mutex mutex;
   Instant latest;
-  // Set when the wall clock leaps ahead.
-  SteadyTime doubts_clock_until;
+  // Set when the wall clock jumps ahead.
+  SteadyTime distrusts_clock_until;
   Table counts;
   // {the ban's end, 1}, on the steady clock.
   Table bans{1};

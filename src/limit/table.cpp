@@ -11,9 +11,9 @@ namespace penstock::limit {
 namespace {
 
 constexpr std::size_t page_size = 4096;
-constexpr std::size_t fewest_slots = 4;
+constexpr std::size_t min_slots = 4;
 // However steadily keys expire, a table is not swept more often than this.
-constexpr Tick sweep_pause = Duration(std::chrono::seconds(1)).count();
+constexpr Tick min_sweep_interval = Duration(std::chrono::seconds(1)).count();
 
 // The last bit of a stored key is given over to mark_changed(). A key of zero is an empty slot.
 constexpr Units changed_bit = 1;
@@ -21,16 +21,16 @@ constexpr Units changed_bit = 1;
 std::uint64_t order_of(const Cell* slot) { return static_cast<std::uint64_t>(slot->time); }
 bool is_empty(const Cell* slot) { return slot->time == 0; }
 
-// The last slots are nobody's home, and take the run that overflows the end.
-std::size_t home_of(std::uint64_t order, std::size_t slots) {
+// No key starts its search in the last slots. They take the run that overflows the end.
+std::size_t ideal_slot(std::uint64_t order, std::size_t slots) {
   __extension__ using Product = unsigned __int128;
   return static_cast<std::size_t>(
       Product{order} * (slots - std::min<std::size_t>(slots / 32, 64)) >> 64);
 }
 
 // A table is kept between 74% and 88% full as it grows.
-bool is_crowded(std::size_t size, std::size_t slots) { return size * 100 > slots * 88; }
-std::size_t roomy_size(std::size_t size) { return std::max(size * 100 / 74 + 1, fewest_slots); }
+bool is_too_full(std::size_t size, std::size_t slots) { return size * 100 > slots * 88; }
+std::size_t slots_for(std::size_t size) { return std::max(size * 100 / 74 + 1, min_slots); }
 
 // Whole pages come straight from the kernel, so that freeing them returns them to it.
 Cell* allocate(std::size_t count) {
@@ -56,7 +56,7 @@ std::size_t filling_whole_pages(std::size_t slots, std::size_t slot_size) {
 Table::~Table() { release(cells_, slots_ * stride_); }
 
 std::size_t Table::lower_bound(const Digest& key) const {
-  std::size_t index = home_of(key.high, slots_);
+  std::size_t index = ideal_slot(key.high, slots_);
   while (index < slots_ && !is_empty(slot(index)) && order_of(slot(index)) < key.high) ++index;
   return index;
 }
@@ -71,9 +71,9 @@ State Table::find(const Digest& key) {
 }
 
 State Table::insert(const Digest& key, Tick now) {
-  if (is_crowded(size_ + 1, slots_)) {
+  if (is_too_full(size_ + 1, slots_)) {
     sweep(now);
-    if (is_crowded(size_ + 1 + size_ / 16, slots_)) resize(roomy_size(size_ + 1));
+    if (is_too_full(size_ + 1 + size_ / 16, slots_)) resize(slots_for(size_ + 1));
   }
   for (;; resize(slots_ + slots_ / 16 + 1)) {
     if (const State state = place(key); !state.empty()) return state;
@@ -111,7 +111,7 @@ bool Table::copy_into(Table& other) const {
   std::size_t next = 0;
   for (const Cell* from = cells_; from != slot(slots_); from += stride_) {
     if (is_empty(from)) continue;
-    next = std::max(next, home_of(order_of(from), other.slots_));
+    next = std::max(next, ideal_slot(order_of(from), other.slots_));
     if (next == other.slots_) return false;
     std::copy_n(from, stride_, other.slot(next++));
   }
@@ -119,7 +119,7 @@ bool Table::copy_into(Table& other) const {
 }
 
 void Table::sweep(Tick now) {
-  if (now < next_sweep_ || (now >= last_sweep_ && now - last_sweep_ < sweep_pause)) return;
+  if (now < next_sweep_ || (now >= last_sweep_ && now - last_sweep_ < min_sweep_interval)) return;
   last_sweep_ = now;
   next_sweep_ = std::numeric_limits<Tick>::max();
   std::size_t next = 0;
@@ -131,15 +131,15 @@ void Table::sweep(Tick now) {
       --size_;
       continue;
     }
-    note_expiry(state_in(from));
-    next = std::max(next, home_of(order_of(from), slots_));
+    track_expiry(state_in(from));
+    next = std::max(next, ideal_slot(order_of(from), slots_));
     if (next != index) {
       std::copy_n(from, stride_, slot(next));
       *from = {};
     }
     ++next;
   }
-  if (2 * roomy_size(size_) < slots_) resize(roomy_size(size_));
+  if (2 * slots_for(size_) < slots_) resize(slots_for(size_));
 }
 
 void Table::for_each(const std::function<void(const Digest&, State)>& visit) const {

@@ -30,7 +30,7 @@ class Table {
   State insert(const Digest& key, Tick now);
 
   // Call after changing when a state expires.
-  void note_expiry(State state) { next_sweep_ = std::min(next_sweep_, state[0].time); }
+  void track_expiry(State state) { next_sweep_ = std::min(next_sweep_, state[0].time); }
   // Forgets the expired counters, if it is worth a look, and returns the memory they leave.
   void sweep(Tick now);
 

@@ -7,8 +7,8 @@ namespace penstock::limit {
 
 Units WaitQueue::units_ahead_of(const Decision& decision) const {
   std::uint64_t units = units_;
-  // A newcomer goes behind everyone. One who has waited keeps its seniority in every queue, so that
-  // two requests can never each be waiting for the other.
+  // A new request goes behind all others. One that has waited keeps its turn in every queue, so
+  // that two requests can never each be waiting for the other.
   if (decision.queue) {
     units = 0;
     for (const Waiter& waiter : waiters_) {

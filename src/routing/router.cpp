@@ -17,7 +17,7 @@ struct TextHash {
 };
 
 // A route whose path ends at some node.
-struct Ending {
+struct RouteEnd {
   std::size_t route;
   bool exact;
   Methods methods;
@@ -28,7 +28,7 @@ struct Ending {
                                                    : methods.names.size());
   }
 
-  bool clashes_with(const Ending& other) const {
+  bool clashes_with(const RouteEnd& other) const {
     const auto is_shared = [&](const std::string& name) { return other.methods.contains(name); };
     return rank() == other.rank() &&
            (methods.names.empty() || std::ranges::any_of(methods.names, is_shared));
@@ -53,7 +53,7 @@ struct Router::Node {
   boost::unordered_flat_map<std::string, std::unique_ptr<Node>, TextHash, std::equal_to<>> children;
   std::unique_ptr<Node> capture;
   // The most specific first. There is usually one, which so costs no further cache miss.
-  boost::container::small_vector<Ending, 1> endings;
+  boost::container::small_vector<RouteEnd, 1> route_ends;
 
   const Node* child(std::string_view text) const {
     if (children.empty()) return nullptr;
@@ -77,10 +77,10 @@ struct Router::Search {
   void visit(const Node* node, std::size_t depth) {
     if (node == nullptr) return;
     const bool is_whole = depth == segments.size();
-    for (const Ending& ending : node->endings) {
+    for (const RouteEnd& route_end : node->route_ends) {
       if (route && depth <= route_depth) break;
-      if ((is_whole || !ending.exact) && ending.methods.contains(method)) {
-        route = ending.route;
+      if ((is_whole || !route_end.exact) && route_end.methods.contains(method)) {
+        route = route_end.route;
         route_depth = depth;
       }
     }
@@ -104,12 +104,13 @@ std::optional<std::size_t> Router::add(const RouteMatch& match, std::size_t rout
     node = &Node::made(segment.captures ? node->capture : node->children[segment.text]);
   }
 
-  Ending ending{route, match.exact, match.methods};
-  for (const Ending& other : node->endings) {
-    if (ending.clashes_with(other)) return other.route;
+  RouteEnd route_end{route, match.exact, match.methods};
+  for (const RouteEnd& other : node->route_ends) {
+    if (route_end.clashes_with(other)) return other.route;
   }
-  const auto place = std::ranges::upper_bound(node->endings, ending.rank(), {}, &Ending::rank);
-  node->endings.insert(place, std::move(ending));
+  const auto place =
+      std::ranges::upper_bound(node->route_ends, route_end.rank(), {}, &RouteEnd::rank);
+  node->route_ends.insert(place, std::move(route_end));
   return std::nullopt;
 }
 

@@ -40,7 +40,7 @@ class Router {
   // Returns the route that this one cannot be told from, if any, and then adds nothing.
   std::optional<std::size_t> add(const RouteMatch& match, std::size_t route);
 
-  // Takes a host and segments as http/path.hpp makes them plain.
+  // Takes a host and segments as http/path.hpp normalizes them.
   std::optional<std::size_t> find(std::string_view host, std::span<const std::string_view> segments,
                                   std::string_view method) const;
 

@@ -46,7 +46,7 @@ TEST_CASE("a table holds what a map would, as it grows, is swept and shrinks") {
       const State state = table.insert(key, now);
       state.back().units = static_cast<Units>(key.low);
       model[{key.high, key.low}] = state[0].time = now + 1 + Tick(random() % (15 * second));
-      table.note_expiry(state);
+      table.track_expiry(state);
     }
     table.sweep(now + second);
     std::size_t live = 0;
