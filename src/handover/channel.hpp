@@ -23,32 +23,34 @@ class Channel final : net::Connection::Handler {
  public:
   class Owner {
    public:
-    // May throw, if the message makes no sense; the channel is then lost.
+    // May throw, if the message is invalid; the channel is then disconnected.
     virtual void on_message(std::string_view type, const Message& message,
                             std::string_view bytes) = 0;
     // It was congested, and all has now been sent.
     virtual void on_drained() {}
-    // The fault is empty if either side just closed it.
-    virtual void on_disconnected(std::string_view fault) = 0;
+    // The error is empty if either side just closed it.
+    virtual void on_disconnected(std::string_view error) = 0;
 
    protected:
     ~Owner() = default;
   };
 
-  Channel(net::Loop& loop, net::Socket socket, Owner& owner);
+  Channel(net::Loop& loop, net::Socket socket, Owner& owner)
+      : owner_(owner),
+        connection_(loop, std::move(socket), net::Connection::Role::accepted, *this) {}
 
   void send(const Message& message, std::string_view bytes = {});
   bool congested() const { return connection_.congested(); }
   void close_when_sent() { connection_.close_when_sent(); }
-  // Without a word to the owner.
+  // Does not call the owner.
   void close();
 
  private:
   std::size_t on_input(std::string_view bytes) override;
-  void on_input_end() override { lose({}); }
+  void on_input_end() override { disconnect({}); }
   void on_drained() override { owner_.on_drained(); }
-  void on_closed(std::string_view /*reason*/) override { lose({}); }
-  void lose(std::string_view fault);
+  void on_closed(std::string_view /*reason*/) override { disconnect({}); }
+  void disconnect(std::string_view error);
 
   Owner& owner_;
   net::Connection connection_;

@@ -7,7 +7,7 @@
 namespace penstock::handover {
 namespace {
 
-// Each of the old process's stores numbers its own questions.
+// Each of the old process's stores numbers its own decisions.
 std::uint64_t ticket_of(const Message& message) {
   return number_as<std::uint64_t>(message.at("store")) << 48 |
          number_as<std::uint64_t>(message.at("id"));
@@ -15,7 +15,7 @@ std::uint64_t ticket_of(const Message& message) {
 
 // Slots that this process granted are freed by their receipts, wherever they were charged.
 // Inherited ones are just counts in a table, which does not keep the last bit of a key.
-auto slots_of(const limit::DecisionEntry& entry, bool was_granted) {
+auto slot_key_of(const limit::DecisionEntry& entry, bool was_granted) {
   return std::tuple(entry.check.counters, entry.result.key.high, entry.result.key.low >> 1,
                     was_granted ? entry.charge.receipt : 0,
                     was_granted ? entry.charge.processes_ahead : 0);
@@ -23,9 +23,9 @@ auto slots_of(const limit::DecisionEntry& entry, bool was_granted) {
 
 }  // namespace
 
-class DecisionServer::Question final : limit::AnswerListener {
+class DecisionServer::RemoteDecision final : limit::AnswerListener {
  public:
-  Question(DecisionServer& server, const Message& message)
+  RemoteDecision(DecisionServer& server, const Message& message)
       : server_(server),
         reply_{{"type", "answer"}, {"store", message.at("store")}, {"id", message.at("id")}},
         decision_{.waker = &server,
@@ -34,75 +34,75 @@ class DecisionServer::Question final : limit::AnswerListener {
                   .purpose = number_as<limit::Purpose>(message.at("purpose")),
                   .arrival = number_as<SteadyTime>(message.at("arrival"))} {
     for (const auto& entry : message.at("claims").as_array()) {
-      decision_.entries.push_back(server.catalog_.read(entry));
+      decision_.entries.push_back(server.codec_.read(entry));
     }
   }
 
   void withdraw() { server_.store_.withdraw(decision_); }
 
-  // Destroys the question once it is decided.
-  void ask() {
+  // Destroys this object once there is a verdict.
+  void decide() {
     const limit::Verdict verdict = server_.store_.decide(decision_, server_.loop_.now());
     if (verdict == limit::Verdict::pending) return wait();
     for (const limit::DecisionEntry& entry : decision_.entries) {
       if (!entry.result.charged || !entry.check.is_concurrency()) continue;
-      const auto [held, is_new] = server_.granted_.try_emplace(slots_of(entry, true), entry);
+      const auto [held, is_new] = server_.granted_.try_emplace(slot_key_of(entry, true), entry);
       if (!is_new) held->second.charge.cost += entry.charge.cost;
     }
-    answer(verdict);
-    server_.questions_.erase(auto(decision_.ticket));
+    send_answer(verdict);
+    server_.decisions_.erase(auto(decision_.ticket));
   }
 
  private:
-  void on_answered() override { server_.loop_.defer(ask_again_); }
+  void on_answered() override { server_.loop_.defer(decide_again_); }
 
   void wait() {
     if (decision_.ask_again == SteadyTime::max()) return;
     timer_.set(decision_.ask_again);
     if (!decision_.queue || reply_.contains("line")) return;
     reply_["line"] = *decision_.queue;
-    answer(limit::Verdict::pending);
+    send_answer(limit::Verdict::pending);
   }
 
-  void answer(limit::Verdict verdict) {
+  void send_answer(limit::Verdict verdict) {
     reply_["verdict"] = to_number(verdict);
-    reply_["claims"] = server_.catalog_.write(decision_.entries);
+    reply_["claims"] = server_.codec_.write(decision_.entries);
     server_.channel_.send(reply_);
   }
 
   DecisionServer& server_;
   Message reply_;
   limit::Decision decision_;
-  net::Task ask_again_ = net::Task::of<&Question::ask>(this);
+  net::Task decide_again_ = net::Task::of<&RemoteDecision::decide>(this);
   net::Timer timer_{server_.loop_, [this] { on_answered(); }};
 };
 
-DecisionServer::DecisionServer(net::Loop& loop, SwitchableStore& store, Catalog& catalog,
+DecisionServer::DecisionServer(net::Loop& loop, SwitchableStore& store, LimitCodec& codec,
                                Channel& channel)
-    : loop_(loop), store_(store), catalog_(catalog), channel_(channel) {
-  for (const auto& counters : catalog.limits()) {
+    : loop_(loop), store_(store), codec_(codec), channel_(channel) {
+  for (const auto& counters : codec.limits()) {
     if (counters->shape().algorithm == limit::Algorithm::concurrency) {
-      note_inherited_slots(*counters);
+      record_inherited_slots(*counters);
     }
   }
 }
 
 DecisionServer::~DecisionServer() {
-  for (const auto& [ticket, question] : questions_) question->withdraw();
+  for (const auto& [ticket, decision] : decisions_) decision->withdraw();
 }
 
-void DecisionServer::note_inherited_slots(limit::Counters& counters) {
+void DecisionServer::record_inherited_slots(limit::Counters& counters) {
   for (const auto& [key, count] : counters.slots_in_use()) {
     const limit::DecisionEntry entry({&counters, key, {counters.shape()}, count});
-    inherited_.emplace(slots_of(entry, false), entry);
+    inherited_.emplace(slot_key_of(entry, false), entry);
   }
 }
 
 void DecisionServer::on_message(std::string_view type, const Message& message) {
   if (type == "decide") {
-    (questions_[ticket_of(message)] = std::make_unique<Question>(*this, message))->ask();
+    (decisions_[ticket_of(message)] = std::make_unique<RemoteDecision>(*this, message))->decide();
   } else if (type == "withdraw") {
-    if (const auto question = questions_.extract(ticket_of(message))) question.mapped()->withdraw();
+    if (const auto decision = decisions_.extract(ticket_of(message))) decision.mapped()->withdraw();
   } else if (type == "settle" || type == "settle_moved") {
     settle(message, type == "settle_moved");
   }
@@ -110,15 +110,16 @@ void DecisionServer::on_message(std::string_view type, const Message& message) {
 
 void DecisionServer::wake(std::uint64_t ticket) {
   loop_.post([this, ticket] {
-    if (const auto found = questions_.find(ticket); found != questions_.end()) found->second->ask();
+    if (const auto found = decisions_.find(ticket); found != decisions_.end())
+      found->second->decide();
   });
 }
 
 void DecisionServer::settle(const Message& message, bool has_moved) {
-  limit::DecisionEntry entry = catalog_.read(message.at("claim"));
+  limit::DecisionEntry entry = codec_.read(message.at("claim"));
   const auto cost = number_as<limit::Units>(message.at("cost"));
   auto& held = has_moved ? inherited_ : granted_;
-  const auto slots = held.find(slots_of(entry, !has_moved));
+  const auto slots = held.find(slot_key_of(entry, !has_moved));
   if (slots != held.end()) {
     slots->second.charge.cost -= entry.charge.cost;
     if (slots->second.charge.cost <= 0) held.erase(slots);
@@ -128,7 +129,7 @@ void DecisionServer::settle(const Message& message, bool has_moved) {
 }
 
 void DecisionServer::release_all() {
-  for (const auto& [ticket, question] : std::exchange(questions_, {})) question->withdraw();
+  for (const auto& [ticket, decision] : std::exchange(decisions_, {})) decision->withdraw();
   for (auto& [slots, entry] : std::exchange(granted_, {})) store_.settle(entry, 0, loop_.now());
   for (auto& [slots, entry] : std::exchange(inherited_, {})) {
     store_.settle_moved(entry, 0, loop_.now());

@@ -11,31 +11,32 @@ namespace penstock::handover {
 class DecisionServer final : limit::Waker {
  public:
   // The counters have all arrived, so every slot that is taken is the old process's.
-  DecisionServer(net::Loop& loop, SwitchableStore& store, Catalog& catalog, Channel& channel);
+  DecisionServer(net::Loop& loop, SwitchableStore& store, LimitCodec& codec, Channel& channel);
   ~DecisionServer();
 
-  // Ignores the types that are not its own.
+  // Ignores other types of message.
   void on_message(std::string_view type, const Message& message);
   // The old process has ended, or crashed: frees what it still held.
   void release_all();
 
  private:
-  class Question;
-  using Slots = std::tuple<const limit::Counters*, std::uint64_t, std::uint64_t, std::int64_t, int>;
+  class RemoteDecision;
+  using SlotKey =
+      std::tuple<const limit::Counters*, std::uint64_t, std::uint64_t, std::int64_t, int>;
 
   void wake(std::uint64_t ticket) override;
-  void note_inherited_slots(limit::Counters& counters);
+  void record_inherited_slots(limit::Counters& counters);
   void settle(const Message& message, bool has_moved);
 
   net::Loop& loop_;
   SwitchableStore& store_;
-  Catalog& catalog_;
+  LimitCodec& codec_;
   Channel& channel_;
-  std::map<std::uint64_t, std::unique_ptr<Question>> questions_;
+  std::map<std::uint64_t, std::unique_ptr<RemoteDecision>> decisions_;
   // The slots that the old process holds: those that it had taken itself, and those given it since.
   // Each entry's cost is all that it holds of that counter under that receipt.
-  std::map<Slots, limit::DecisionEntry> inherited_;
-  std::map<Slots, limit::DecisionEntry> granted_;
+  std::map<SlotKey, limit::DecisionEntry> inherited_;
+  std::map<SlotKey, limit::DecisionEntry> granted_;
 };
 
 }  // namespace penstock::handover

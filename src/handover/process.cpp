@@ -10,6 +10,7 @@
 #include <csignal>
 #include <format>
 #include <fstream>
+#include <ranges>
 
 #include "base/text.hpp"
 #include "handover/channel.hpp"
@@ -17,11 +18,11 @@
 namespace penstock::handover {
 namespace {
 
-// Taken at the start: a process whose parent has ended is adopted by the first one too.
-const bool was_started_by_first_process = getppid() == 1 && getenv(channel_variable) == nullptr;
+// Checked at startup, because PID 1 also adopts a process whose parent ends later.
+const bool was_started_by_pid_1 = getppid() == 1 && getenv(channel_variable) == nullptr;
 
 // These start one program, as `docker run --init` does, and end the container when that ends.
-bool first_process_is_minimal_init() {
+bool pid_1_is_minimal_init() {
   constexpr auto names = std::to_array<std::string_view>(
       {"docker-init", "tini", "dumb-init", "catatonit", "podman-init"});
   std::string name;
@@ -30,9 +31,8 @@ bool first_process_is_minimal_init() {
 }
 
 std::vector<char*> null_terminated(std::vector<std::string>& texts) {
-  std::vector<char*> pointers;
-  pointers.reserve(texts.size() + 1);
-  for (std::string& text : texts) pointers.push_back(text.data());
+  auto pointers = texts | std::views::transform([](std::string& text) { return text.data(); }) |
+                  std::ranges::to<std::vector>();
   pointers.push_back(nullptr);
   return pointers;
 }
@@ -47,7 +47,7 @@ Command Command::of_this_process(int count, char** arguments) {
 std::optional<std::string> find_obstacle() {
   if (getpid() == 1)
     return "this is the container's first process, and its end would end the container";
-  if (was_started_by_first_process && first_process_is_minimal_init()) {
+  if (was_started_by_pid_1 && pid_1_is_minimal_init()) {
     return "the container's first process would end the container when this one ends";
   }
   return std::nullopt;
@@ -56,9 +56,7 @@ std::optional<std::string> find_obstacle() {
 NewProcess::NewProcess(const Command& command, int channel, std::vector<int> others) {
   std::vector<std::string> arguments = command.arguments;
   std::vector<std::string> environment{std::format("{}={}", channel_variable, channel)};
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    environment.emplace_back(*variable);
-  }
+  for (char** next = environ; *next != nullptr; ++next) environment.emplace_back(*next);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   others.push_back(channel);
@@ -85,7 +83,7 @@ void NewProcess::set_id(pid_t id) {
 }
 
 std::string NewProcess::end(bool has_ended) const {
-  // Only a child's number cannot have passed to another process.
+  // Unless it is our child, the PID of a process that has ended may have been reused.
   if (is_child_ || !has_ended) kill(id_, SIGKILL);
   int status = 0;
   if (!is_child_ || waitpid(id_, &status, 0) < 0) return "ended";

@@ -5,15 +5,15 @@
 #include <optional>
 #include <unordered_map>
 
-#include "handover/catalog.hpp"
 #include "handover/channel.hpp"
+#include "handover/limit_codec.hpp"
 #include "limit/store.hpp"
 
 namespace penstock::handover {
 
-// The way to the new process. Safe from any thread.
-struct Uplink {
-  std::shared_ptr<const Catalog> catalog;
+// How a store sends to the new process. Safe from any thread.
+struct SuccessorLink {
+  std::shared_ptr<const LimitCodec> codec;
   std::function<void(Message)> send;
 };
 
@@ -21,7 +21,7 @@ struct Uplink {
 class RemoteStore final : public limit::Store {
  public:
   // Answers for this store come back with its `number`.
-  RemoteStore(Uplink uplink, std::size_t number) : uplink_(std::move(uplink)), number_(number) {}
+  RemoteStore(SuccessorLink link, std::size_t number) : link_(std::move(link)), number_(number) {}
 
   limit::Verdict decide(limit::Decision& decision, Instant now) override;
   void withdraw(limit::Decision& decision) override;
@@ -32,20 +32,20 @@ class RemoteStore final : public limit::Store {
   void on_answer(const Message& answer);
 
  private:
-  struct Question {
+  struct SentDecision {
     limit::Decision* decision;
     // Of the latest answer, which is `pending` if the decision has joined a queue.
     std::optional<limit::Verdict> verdict;
   };
 
-  void ask(limit::Decision& decision);
+  void send_decision(limit::Decision& decision);
   void forget(limit::Decision& decision);
-  void give_back(const boost::json::array& entries) const;
+  void refund(const boost::json::array& entries) const;
 
-  Uplink uplink_;
+  SuccessorLink link_;
   std::size_t number_;
   std::uint64_t last_id_ = 0;
-  std::unordered_map<std::uint64_t, Question> questions_;
+  std::unordered_map<std::uint64_t, SentDecision> decisions_;
   std::unordered_map<const limit::Decision*, std::uint64_t> ids_;
 };
 

@@ -18,13 +18,13 @@ constexpr Duration start_timeout = 5min;
 constexpr Duration switch_timeout = 5s;
 // Requests wait for the last round of changes, which is about as long as the one before it.
 constexpr Duration short_round = 50ms;
-constexpr unsigned most_rounds = 10;
+constexpr unsigned max_rounds = 10;
 // Of a limit's counters, in one turn of the loop.
-constexpr std::size_t most_parts_at_once = 4096;
+constexpr std::size_t max_parts_per_turn = 4096;
 
 // Requests that have ended free their slots first. Then come the waiters, in the order they came,
-// whichever worker had them, and last the news that some of those have left.
-std::int64_t order_of(const Message& message) {
+// whichever worker had them, and last the withdrawals of those that have left.
+std::int64_t send_order(const Message& message) {
   if (message.at("type") == "settle_moved") return std::numeric_limits<std::int64_t>::min();
   const boost::json::value* const arrival = message.if_contains("arrival");
   return arrival != nullptr ? arrival->as_int64() : std::numeric_limits<std::int64_t>::max();
@@ -45,7 +45,7 @@ Successor::Successor(net::Loop& loop, const Parts& parts, Owner& owner, NewProce
     : LoopOwned(loop),
       stores_(parts.stores),
       owner_(owner),
-      catalog_(std::make_shared<const Catalog>(parts.registry)),
+      codec_(std::make_shared<const LimitCodec>(parts.registry)),
       process_(process),
       channel_(loop, std::move(channel), *this),
       deadline_(loop, [this] { fail("the new process took too long", false); }) {
@@ -55,14 +55,14 @@ Successor::Successor(net::Loop& loop, const Parts& parts, Owner& owner, NewProce
                  {"listeners", parts.listeners.to_json()},
                  {"state_dir", parts.state_dir},
                  {"has_store", parts.has_store},
-                 {"limits", catalog_->to_json()}});
+                 {"limits", codec_->to_json()}});
   deadline_.set(start_timeout);
 }
 
 void Successor::on_message(std::string_view type, const Message& message,
                            std::string_view /*bytes*/) {
   if (type == "answer") {
-    stores_.pass_on(message);
+    stores_.dispatch_answer(message);
   } else if (type == "started") {
     process_.set_id(number_as<pid_t>(message.at("process")));
   } else if (type == "ready") {
@@ -70,8 +70,8 @@ void Successor::on_message(std::string_view type, const Message& message,
     set_exporting(true);
     copy_some();
   } else if (type == "synced") {
-    const bool was_short = loop().now().steady - round_began_ < short_round;
-    was_short || rounds_ == most_rounds ? switch_stores() : catch_up();
+    const bool was_short = loop().now().steady - round_start_ < short_round;
+    was_short || rounds_ == max_rounds ? switch_stores() : catch_up();
   } else if (type == "serving") {
     stage_ = Stage::taken_over;
     deadline_.clear();
@@ -86,16 +86,16 @@ void Successor::on_message(std::string_view type, const Message& message,
 // Copying, while this process serves on
 
 void Successor::set_exporting(bool is_exporting) const {
-  for (const auto& counters : catalog_->limits()) counters->set_exporting(is_exporting);
+  for (const auto& counters : codec_->limits()) counters->set_exporting(is_exporting);
 }
 
 void Successor::copy_some() {
   if (stage_ != Stage::copying) return;
-  for (std::size_t done = 0; done < most_parts_at_once; ++done, ++next_part_) {
+  for (std::size_t done = 0; done < max_parts_per_turn; ++done, ++next_part_) {
     if (channel_.congested()) return;
     const std::size_t limit = next_part_ / Counters::part_count;
-    if (limit == catalog_->limits().size()) return catch_up();
-    send_records(limit, catalog_->limits()[limit]->export_part(next_part_ % Counters::part_count));
+    if (limit == codec_->limits().size()) return catch_up();
+    send_records(limit, codec_->limits()[limit]->export_part(next_part_ % Counters::part_count));
   }
   loop().defer_to_next_turn(copy_some_);
 }
@@ -109,15 +109,15 @@ void Successor::send_records(std::size_t limit, const std::vector<limit::Records
 }
 
 void Successor::send_changes() {
-  for (std::size_t limit = 0; limit < catalog_->limits().size(); ++limit) {
-    send_records(limit, catalog_->limits()[limit]->export_changes());
+  for (std::size_t limit = 0; limit < codec_->limits().size(); ++limit) {
+    send_records(limit, codec_->limits()[limit]->export_changes());
   }
 }
 
 void Successor::catch_up() {
   stage_ = Stage::catching_up;
   ++rounds_;
-  round_began_ = loop().now().steady;
+  round_start_ = loop().now().steady;
   send_changes();
   channel_.send({{"type", "sync"}});
 }
@@ -126,7 +126,7 @@ void Successor::catch_up() {
 
 // Returns a function for any thread, which runs `step` here unless the upgrade has failed.
 template <class... Arguments>
-auto Successor::posting(void (Successor::*step)(Arguments...)) {
+auto Successor::on_main_loop(void (Successor::*step)(Arguments...)) {
   return [weak_poster = loop().weak_poster(), weak = std::weak_ptr(self_),
           step](Arguments... arguments) {
     weak_poster([weak, step, ... arguments = std::move(arguments)] {
@@ -138,25 +138,25 @@ auto Successor::posting(void (Successor::*step)(Arguments...)) {
 void Successor::switch_stores() {
   stage_ = Stage::switching;
   deadline_.set(switch_timeout);
-  stores_.hand_over({catalog_, posting(&Successor::forward)},
-                    posting(&Successor::send_last_changes));
+  stores_.hand_over({codec_, on_main_loop(&Successor::forward)},
+                    on_main_loop(&Successor::send_last_changes));
 }
 
 void Successor::forward(Message message) {
-  stage_ == Stage::switching ? held_back_.push_back(std::move(message)) : channel_.send(message);
+  stage_ == Stage::switching ? queued_.push_back(std::move(message)) : channel_.send(message);
 }
 
 void Successor::send_last_changes() {
   send_changes();
   set_exporting(false);
-  stores_.note_exported(posting(&Successor::finish_switching));
+  stores_.on_exported(on_main_loop(&Successor::finish_switching));
 }
 
 void Successor::finish_switching() {
   stage_ = Stage::switched;
   channel_.send({{"type", "serve"}});
-  std::ranges::stable_sort(held_back_, {}, order_of);
-  for (const Message& message : std::exchange(held_back_, {})) channel_.send(message);
+  std::ranges::stable_sort(queued_, {}, send_order);
+  for (const Message& message : std::exchange(queued_, {})) channel_.send(message);
 }
 
 // Ending
@@ -171,8 +171,8 @@ void Successor::close(std::function<void()> then) {
   channel_.close_when_sent();
 }
 
-void Successor::on_disconnected(std::string_view fault) {
-  if (stage_ != Stage::taken_over) return fail(std::string(fault), fault.empty());
+void Successor::on_disconnected(std::string_view error) {
+  if (stage_ != Stage::taken_over) return fail(std::string(error), error.empty());
   stage_ = Stage::ended;
   if (on_closed_) return on_closed_();
   log::warn("process {} has ended; finishing the requests under way without it", process_.id());

@@ -16,13 +16,13 @@ class Successor final : public net::LoopOwned, Channel::Owner {
  public:
   class Owner {
    public:
-    // All is as it was before, and the successor has retired.
+    // Everything is as it was before, and the Successor is about to be destroyed.
     virtual void on_upgrade_failed(const std::string& reason) = 0;
     // It accepts connections, and has the counters.
     virtual void on_taken_over(pid_t id) = 0;
     // After that: it has been asked to stop.
     virtual void on_successor_stopping() = 0;
-    // It will wait for no request any more, only to hear what they cost.
+    // It has stopped waiting for requests to finish, and only waits for their costs.
     virtual void on_successor_cutting_off() = 0;
 
    protected:
@@ -57,14 +57,14 @@ class Successor final : public net::LoopOwned, Channel::Owner {
 
   void on_message(std::string_view type, const Message& message, std::string_view bytes) override;
   void on_drained() override { loop().defer_to_next_turn(copy_some_); }
-  void on_disconnected(std::string_view fault) override;
+  void on_disconnected(std::string_view error) override;
 
   void copy_some();
   void send_records(std::size_t limit, const std::vector<limit::Records>& all);
   void send_changes();
   void catch_up();
   template <class... Arguments>
-  auto posting(void (Successor::*step)(Arguments...));
+  auto on_main_loop(void (Successor::*step)(Arguments...));
   void switch_stores();
   void send_last_changes();
   void finish_switching();
@@ -74,7 +74,7 @@ class Successor final : public net::LoopOwned, Channel::Owner {
 
   const StoreSwitch& stores_;
   Owner& owner_;
-  const std::shared_ptr<const Catalog> catalog_;
+  const std::shared_ptr<const LimitCodec> codec_;
   NewProcess process_;
   Channel channel_;
   net::Deadline deadline_;
@@ -86,9 +86,9 @@ class Successor final : public net::LoopOwned, Channel::Owner {
   std::size_t next_part_ = 0;
   net::Task copy_some_ = net::Task::of<&Successor::copy_some>(this);
   unsigned rounds_ = 0;
-  SteadyTime round_began_;
-  // What the stores have asked before the new process was told to serve.
-  std::vector<Message> held_back_;
+  SteadyTime round_start_;
+  // What the stores sent before the new process was told to serve.
+  std::vector<Message> queued_;
   std::function<void()> on_closed_;
 };
 

@@ -9,16 +9,16 @@ namespace {
 using namespace std::chrono_literals;
 
 // Requests wait meanwhile, so a store that is slow or never idle is not waited for longer.
-constexpr Duration longest_wait_for_refunds = 250ms;
+constexpr Duration max_wait_for_refunds = 250ms;
 
-// A client's next request, to this process, can overtake the old one's word that its last has
-// ended. The shared store allows for that itself, and serves its waiters only one at a time.
+// A client's next request, to this process, can overtake the old one's message that its last
+// has ended. The shared store allows for that itself, and serves its waiters only one at a time.
 void allow_for_late_release(limit::Decision& decision) {
-  constexpr Duration longest_delay = 50ms;
+  constexpr Duration max_delay = 50ms;
   if (decision.purpose != limit::Purpose::charge) return;
   for (limit::DecisionEntry& entry : decision.entries) {
     if (entry.check.is_concurrency() && entry.result.counted_by == limit::CountedBy::node) {
-      entry.grace_period = longest_delay;
+      entry.grace_period = max_delay;
     }
   }
 }
@@ -53,11 +53,11 @@ void SwitchableStore::settle(limit::DecisionEntry& entry, limit::Units cost, Ins
   }
   const bool is_in_tables =
       entry.result.counted_by != limit::CountedBy::store || entry.check.is_concurrency();
-  is_in_tables ? settle_here_and_there(*own_, entry, cost, now) : own_->settle(entry, cost, now);
+  is_in_tables ? settle_in_both(*own_, entry, cost, now) : own_->settle(entry, cost, now);
 }
 
-void SwitchableStore::settle_here_and_there(limit::Store& here, limit::DecisionEntry& entry,
-                                            limit::Units cost, Instant now) {
+void SwitchableStore::settle_in_both(limit::Store& here, limit::DecisionEntry& entry,
+                                     limit::Units cost, Instant now) {
   if (remote_) remote_->settle_moved(entry, cost);
   if (!postponed_) return here.settle(entry, cost, now);
   postponed_->push_back({entry, cost, &here});
@@ -70,10 +70,10 @@ void SwitchableStore::apply_postponed() {
   postponed_.reset();
 }
 
-// The shared store may have charged a question that was withdrawn at the switch. Until that is
-// given back, the request would count twice when the new process asks again.
+// The shared store may have charged a decision that was withdrawn at the switch. Until that is
+// refunded, the request would count twice when the new process asks again.
 void SwitchableStore::await_refunds(std::function<void()> then) {
-  const SteadyTime deadline = loop_.now().steady + longest_wait_for_refunds;
+  const SteadyTime deadline = loop_.now().steady + max_wait_for_refunds;
   const auto is_over = [this, deadline] {
     return own_->is_idle() || loop_.now().steady >= deadline;
   };
@@ -85,8 +85,8 @@ bool SwitchableStore::is_idle() const {
   return own_->is_idle() && !postponed_ && !(remote_ && own_->has_unsynced_charges());
 }
 
-void SwitchableStore::switch_to(const std::optional<Uplink>& uplink) {
-  if (!uplink && !remote_) return;
+void SwitchableStore::switch_to(const std::optional<SuccessorLink>& link) {
+  if (!link && !remote_) return;
   for (limit::Decision& decision : pending_) {
     current().withdraw(decision);
     for (limit::DecisionEntry& entry : decision.entries) {
@@ -97,20 +97,20 @@ void SwitchableStore::switch_to(const std::optional<Uplink>& uplink) {
   }
   remote_.reset();
   apply_postponed();
-  if (!uplink) return;
-  remote_.emplace(*uplink, number_);
+  if (!link) return;
+  remote_.emplace(*link, number_);
   postponed_.emplace();
 }
 
-void StoreSwitch::hand_over(const Uplink& uplink, const std::function<void()>& then) const {
+void StoreSwitch::hand_over(const SuccessorLink& link, const std::function<void()>& then) const {
   const auto done = countdown(stores_.size(), then);
   for (SwitchableStore* store : stores_) {
-    store->loop_.post([store, uplink] { store->switch_to(uplink); });
+    store->loop_.post([store, link] { store->switch_to(link); });
     store->loop_.post(done);
   }
 }
 
-void StoreSwitch::note_exported(const std::function<void()>& then) const {
+void StoreSwitch::on_exported(const std::function<void()>& then) const {
   const auto done = countdown(stores_.size(), then);
   for (SwitchableStore* store : stores_) {
     store->loop_.post([store, done] {
@@ -126,7 +126,7 @@ void StoreSwitch::take_back() const {
   }
 }
 
-void StoreSwitch::pass_on(const Message& answer) const {
+void StoreSwitch::dispatch_answer(const Message& answer) const {
   SwitchableStore* const store = stores_.at(number_as<std::size_t>(answer.at("store")));
   store->loop_.post([store, answer] {
     if (store->remote_) store->remote_->on_answer(answer);

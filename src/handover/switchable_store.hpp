@@ -17,7 +17,7 @@ class StoreSwitch;
 // and from then on the new one. An entry is settled according to who charged it:
 //
 //   the new process   there, through its own store
-//   this process      here, since Redis must hear it from this store and the upgrade may yet fail;
+//   this process      here, since this store must tell Redis and the upgrade may yet fail;
 //                     and in the new process's tables, if its count went there
 //   an older process  in the tables alone, here and in any newer process
 class SwitchableStore final : public limit::Store {
@@ -31,29 +31,29 @@ class SwitchableStore final : public limit::Store {
   bool is_idle() const override;
   // For an entry that an earlier process charged, in a counter that it has handed over.
   void settle_moved(limit::DecisionEntry& entry, limit::Units cost, Instant now) {
-    settle_here_and_there(tables_, entry, cost, now);
+    settle_in_both(tables_, entry, cost, now);
   }
 
  private:
   friend StoreSwitch;
-  using Pending =
+  using PendingList =
       boost::intrusive::list<limit::Decision,
                              boost::intrusive::member_hook<limit::Decision, Link<limit::Decision>,
                                                            &limit::Decision::pending_link>,
                              boost::intrusive::constant_time_size<false>>;
 
-  struct Settlement {
+  struct PostponedSettlement {
     limit::DecisionEntry entry;
     limit::Units cost;
     limit::Store* store;
   };
 
-  void settle_here_and_there(limit::Store& here, limit::DecisionEntry& entry, limit::Units cost,
-                             Instant now);
+  void settle_in_both(limit::Store& here, limit::DecisionEntry& entry, limit::Units cost,
+                      Instant now);
   void apply_postponed();
   void await_refunds(std::function<void()> then);
   limit::Store& current() { return remote_ ? *remote_ : *own_; }
-  void switch_to(const std::optional<Uplink>& uplink);
+  void switch_to(const std::optional<SuccessorLink>& link);
 
   StoreSwitch& all_;
   net::Loop& loop_;
@@ -63,8 +63,8 @@ class SwitchableStore final : public limit::Store {
   std::optional<RemoteStore> remote_;
   // Set from the switch until the last changes have been exported. The new process is told of each
   // settlement, and would apply it twice if it were among those changes too.
-  std::optional<std::vector<Settlement>> postponed_;
-  Pending pending_;
+  std::optional<std::vector<PostponedSettlement>> postponed_;
+  PendingList pending_;
   std::optional<net::Poller> refunds_;
 };
 
@@ -72,13 +72,13 @@ class SwitchableStore final : public limit::Store {
 class StoreSwitch {
  public:
   // Returns at once. `then` is called on another thread, when no store decides here any more and
-  // all that was pending has been asked again through the uplink.
-  void hand_over(const Uplink& uplink, const std::function<void()>& then) const;
+  // all that was pending has been sent to the new process.
+  void hand_over(const SuccessorLink& link, const std::function<void()>& then) const;
   // After that, once the last changes have been sent. `then` is called in the same way, when the
-  // shared store has heard of all that was given back or settled up to the switch.
-  void note_exported(const std::function<void()>& then) const;
+  // shared store has received everything that was refunded or settled up to the switch.
+  void on_exported(const std::function<void()>& then) const;
   void take_back() const;
-  void pass_on(const Message& answer) const;
+  void dispatch_answer(const Message& answer) const;
 
   // Set, from any thread, while an older process still has requests under way.
   std::atomic<bool> has_predecessor = false;

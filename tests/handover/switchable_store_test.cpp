@@ -33,7 +33,7 @@ TEST_CASE("the switch waits for the shared store to take its refunds, but not fo
   const SwitchableStore store(stores, loop, std::move(own));
 
   std::optional<int> looks;
-  stores.note_exported([&] { looks = slow.looks; });
+  stores.on_exported([&] { looks = slow.looks; });
   loop.run_until([&] { return looks.has_value(); });
   CHECK(looks >= 2);
   CHECK(looks <= slow.idle_from_look);
@@ -69,7 +69,7 @@ TEST_CASE(
   counters->set_exporting(true);
   std::vector<Message> sent;
   bool has_switched = false;
-  stores.hand_over({std::make_shared<Catalog>(registry),
+  stores.hand_over({std::make_shared<LimitCodec>(registry),
                     [&](Message message) { sent.push_back(std::move(message)); }},
                    [&] { has_switched = true; });
   loop.run_until([&] { return has_switched; });
@@ -78,7 +78,7 @@ TEST_CASE(
   REQUIRE(sent.size() == 1);
   CHECK(sent[0].at("cost") == 50);
 
-  GENERATE(false, true) ? stores.take_back() : stores.note_exported([] {});
+  GENERATE(false, true) ? stores.take_back() : stores.on_exported([] {});
   loop.run_until([&] { return store.is_idle(); });
   limit::LocalStore().read(reading, loop.now());
   CHECK(reading.result.usage.used == 50);

@@ -8,19 +8,19 @@
 #include <unordered_map>
 #include <vector>
 
-#include "limit/calendar.hpp"
 #include "limit/registry.hpp"
 #include "limit/store.hpp"
 
 namespace penstock::handover {
 
-// The old process's limits, numbered alike in both processes, and entries on them as JSON.
-class Catalog {
+// Converts limits and decision entries to and from JSON. An entry refers to its limit by an index
+// into the old process's limits, which is the same in both processes.
+class LimitCodec {
  public:
   // In the old process. Its const functions are safe from any thread.
-  explicit Catalog(const limit::Registry& registry);
+  explicit LimitCodec(const limit::Registry& registry);
   // In the new one, from the old one's to_json(). It makes their counters, still empty.
-  Catalog(const boost::json::array& limits, limit::Registry& registry);
+  LimitCodec(const boost::json::array& limits, limit::Registry& registry);
 
   boost::json::array to_json() const;
   const std::vector<std::shared_ptr<limit::Counters>>& limits() const { return limits_; }
@@ -28,14 +28,14 @@ class Catalog {
   boost::json::object write(const limit::DecisionEntry& entry) const;
   boost::json::array write(std::span<const limit::DecisionEntry> entries) const;
   limit::DecisionEntry read(const boost::json::value& written) const;
-  // Takes the answer into the entry that asked.
-  static void read_answer(const boost::json::value& answer, limit::DecisionEntry& entry);
+  // Copies the result and the charge from an answer into the entry.
+  static void read_result(const boost::json::value& answer, limit::DecisionEntry& entry);
 
  private:
   void add(std::shared_ptr<limit::Counters> counters);
 
   std::vector<std::shared_ptr<limit::Counters>> limits_;
-  std::unordered_map<const limit::Counters*, std::size_t> numbers_;
+  std::unordered_map<const limit::Counters*, std::size_t> indexes_;
 };
 
 }  // namespace penstock::handover

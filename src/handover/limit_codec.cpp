@@ -1,8 +1,9 @@
-#include "handover/catalog.hpp"
+#include "handover/limit_codec.hpp"
 
 #include <bit>
 
 #include "handover/numbers.hpp"
+#include "limit/calendar.hpp"
 
 namespace penstock::handover {
 namespace {
@@ -34,7 +35,7 @@ void visit_check(auto& check, const auto& visit) {
   visit("fingerprint_low", check.fingerprint.low);
 }
 
-void visit_answer(auto& entry, const auto& visit) {
+void visit_result(auto& entry, const auto& visit) {
   visit("key_high", entry.result.key.high);
   visit("key_low", entry.result.key.low);
   visit("keeper", entry.result.counted_by);
@@ -67,11 +68,11 @@ auto reader_of(const json::value& object) {
 
 }  // namespace
 
-Catalog::Catalog(const limit::Registry& registry) {
+LimitCodec::LimitCodec(const limit::Registry& registry) {
   for (auto& counters : registry.all()) add(std::move(counters));
 }
 
-Catalog::Catalog(const json::array& limits, limit::Registry& registry) {
+LimitCodec::LimitCodec(const json::array& limits, limit::Registry& registry) {
   for (const json::value& entry : limits) {
     limit::Shape shape;
     visit_shape(shape, reader_of(entry));
@@ -83,12 +84,12 @@ Catalog::Catalog(const json::array& limits, limit::Registry& registry) {
   }
 }
 
-void Catalog::add(std::shared_ptr<limit::Counters> counters) {
-  numbers_[counters.get()] = limits_.size();
+void LimitCodec::add(std::shared_ptr<limit::Counters> counters) {
+  indexes_[counters.get()] = limits_.size();
   limits_.push_back(std::move(counters));
 }
 
-json::array Catalog::to_json() const {
+json::array LimitCodec::to_json() const {
   json::array limits;
   for (const auto& counters : limits_) {
     const auto secret = std::bit_cast<Digest>(counters->digester().secret());
@@ -102,13 +103,13 @@ json::array Catalog::to_json() const {
   return limits;
 }
 
-json::object Catalog::write(const limit::DecisionEntry& entry) const {
-  json::object object{{"limit", numbers_.at(entry.check.counters)}};
+json::object LimitCodec::write(const limit::DecisionEntry& entry) const {
+  json::object object{{"limit", indexes_.at(entry.check.counters)}};
   limit::CounterCheck applied = entry.check;
   applied.rule = entry.rule();
   applied.ban = entry.ban();
   visit_check(applied, writer_to(object));
-  visit_answer(entry, writer_to(object));
+  visit_result(entry, writer_to(object));
   if (const limit::Calendar* const calendar = entry.check.rule.calendar) {
     object["calendar"] = {{"unit", to_number(calendar->unit())},
                           {"zone", calendar->zone_name()},
@@ -117,13 +118,13 @@ json::object Catalog::write(const limit::DecisionEntry& entry) const {
   return object;
 }
 
-json::array Catalog::write(std::span<const limit::DecisionEntry> entries) const {
+json::array LimitCodec::write(std::span<const limit::DecisionEntry> entries) const {
   json::array array;
   for (const limit::DecisionEntry& entry : entries) array.push_back(write(entry));
   return array;
 }
 
-limit::DecisionEntry Catalog::read(const json::value& written) const {
+limit::DecisionEntry LimitCodec::read(const json::value& written) const {
   limit::CounterCheck check{limits_.at(number_as<std::size_t>(written.at("limit"))).get()};
   check.rule.shape = check.counters->shape();
   check.is_shared = number_as<limit::CountedBy>(written.at("keeper")) != limit::CountedBy::node;
@@ -135,12 +136,12 @@ limit::DecisionEntry Catalog::read(const json::value& written) const {
                              number_as<int>(calendar->at("reset_day")));
   }
   limit::DecisionEntry entry(check);
-  read_answer(written, entry);
+  read_result(written, entry);
   return entry;
 }
 
-void Catalog::read_answer(const json::value& answer, limit::DecisionEntry& entry) {
-  visit_answer(entry, reader_of(answer));
+void LimitCodec::read_result(const json::value& answer, limit::DecisionEntry& entry) {
+  visit_result(entry, reader_of(answer));
   entry.result.is_waived = number_as<limit::Units>(answer.at("quota")) != entry.check.rule.quota;
 }
 
