@@ -31,4 +31,11 @@ struct RedisSettings {
   friend bool operator==(const RedisSettings&, const RedisSettings&) = default;
 };
 
+// Why a server cannot be used.
+struct RedisError {
+  std::string reason;
+  // The server rejects these settings, so waiting will not help.
+  bool is_config_error = false;
+};
+
 }  // namespace penstock::redis

@@ -4,67 +4,66 @@
 #include <functional>
 #include <memory>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "base/throttle.hpp"
-#include "shared/client.hpp"
-#include "shared/item.hpp"
+#include "shared/batch_item.hpp"
 
 namespace penstock::shared {
 
-// Gathers orders into as few calls as it can: one for many groups, or on Cluster one for each.
-// Requests that ask the same of the same counters are folded into one group. Only so much is
-// under way at once, so that Redis soon gets round to the other workers.
+// Collects ops into as few calls as it can: one for many groups, or on Cluster one per group.
+// Requests that ask the same of the same counters are merged into one group. The work in flight is
+// bounded, so that Redis soon gets to the other workers.
 class Batcher {
  public:
-  // Hears once of each group that it adds, and never from within add().
-  class Sender {
+  // Called once for each add(), and never from within it.
+  class ResultHandler {
    public:
-    // Its request was the `rank`th of the group, and the first `admitted` of them were.
-    struct Place {
+    // Its request was the `rank`th in the group, of which the first `admitted` were admitted.
+    struct GroupPosition {
       std::size_t tag;
       std::size_t rank;
       std::size_t admitted;
     };
-    virtual void on_answers(const Place& place, std::span<Answer> answers) = 0;
-    virtual void on_failure(std::size_t tag, std::span<const Item> items,
-                            Call::Failure failure) = 0;
+    virtual void on_replies(const GroupPosition& position, std::span<CounterReply> replies) = 0;
+    virtual void on_failure(std::size_t tag, std::span<const BatchItem> items,
+                            redis::CallError error) = 0;
 
    protected:
-    ~Sender() = default;
+    ~ResultHandler() = default;
   };
 
-  // Hears of a charge that was made after its requests had been told of a failure.
-  using OnLateCharge = std::function<void(const Item& refund)>;
+  // Gets the refund for a charge that Redis made after the call had timed out.
+  using OnLateCharge = std::function<void(const BatchItem& refund)>;
 
-  Batcher(net::Loop& loop, Client& client, const UnsyncedKeys& unsynced_keys,
+  Batcher(net::Loop& loop, StoreBackend& backend, const UnsyncedKeys& unsynced_keys,
           OnLateCharge on_late_charge);
   ~Batcher();
 
-  // Returns whether the item's counter can be reached, and there is room in the queue.
-  bool locate(Item& item);
+  // Sets the item's `caller` and `slot`. False if its primary is down or the queue is full.
+  bool locate(BatchItem& item);
   // The items have been located, and share a slot.
-  void add(Action action, std::span<const Item> items, Sender& sender, std::size_t tag = 0);
+  void add(ScriptAction action, std::span<const BatchItem> items, ResultHandler& handler,
+           std::size_t tag = 0);
   bool is_idle() const { return spare_.size() == batches_.size(); }
 
  private:
   class Batch;
 
-  struct Fold {
+  struct RecentGroup {
     Batch* batch = nullptr;
     std::size_t group = 0;
     std::uint64_t serial = 0;
   };
 
   Batch& batch_with_room();
-  SteadyTime end_of_gathering() const;
-  void on_turn();
+  SteadyTime flush_time() const;
+  void maybe_flush();
   void flush();
-  void remember(const Item& item, const Answer& answer);
+  void update_copy(const BatchItem& item, const CounterReply& reply);
 
   net::Loop& loop_;
-  Client& client_;
+  StoreBackend& backend_;
   const UnsyncedKeys& unsynced_keys_;
   OnLateCharge on_late_charge_;
   std::vector<std::unique_ptr<Batch>> batches_;
@@ -72,21 +71,21 @@ class Batcher {
   std::vector<Batch*> unsent_;
   std::vector<Batch*> sending_;
   std::size_t unsent_work_ = 0;
-  std::size_t work_under_way_ = 0;
+  std::size_t work_in_flight_ = 0;
   log::Throttle overflows_;
   // The latest group for each hash of a key. An entry may be stale, so it is checked before use.
-  std::array<Fold, 1024> folds_{};
+  std::array<RecentGroup, 1024> recent_groups_{};
   // Groups are numbered. For each hash of a key, the last one that adjusts it.
   std::array<std::uint64_t, 1024> last_adjustments_{};
   std::uint64_t last_serial_ = 0;
-  net::Task turn_ = net::Task::of<&Batcher::on_turn>(this);
+  net::Task maybe_flush_ = net::Task::of<&Batcher::maybe_flush>(this);
   SteadyTime last_sent_;
   std::size_t last_requests_ = 0;
-  // The timer will send what is unsent.
-  bool is_gathering_ = false;
-  net::Timer gathering_timer_;
+  // The timer will flush the unsent batches.
+  bool is_delaying_ = false;
+  net::Timer flush_timer_;
   SteadyTime timer_due_ = SteadyTime::max();
-  std::vector<Answer> answers_;
+  std::vector<CounterReply> replies_;
   std::vector<limit::Cell> cells_;
 };
 

@@ -1,126 +1,117 @@
 #include "shared/pending_decision.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace penstock::shared {
-
 namespace {
 
-Action action_for(limit::Purpose purpose) {
-  if (purpose == limit::Purpose::charge) return Action::decide;
-  return purpose == limit::Purpose::read ? Action::read : Action::reset;
+ScriptAction action_for(limit::Purpose purpose) {
+  if (purpose == limit::Purpose::charge) return ScriptAction::decide;
+  return purpose == limit::Purpose::read ? ScriptAction::read : ScriptAction::reset;
 }
 
 }  // namespace
 
 void PendingDecision::begin(limit::Decision& decision) {
+  assert(decision_ == nullptr && !is_in_flight());
   decision_ = &decision;
   decision.store_context = this;
-  progress.tentative.clear();
-  progress = {std::move(progress.tentative)};
+  retry.tentative.clear();
+  retry = {std::move(retry.tentative)};
   is_answered_ = false;
 }
 
 void PendingDecision::end() {
-  if (is_awaiting()) {
-    std::exchange(decision_, nullptr)->store_context = nullptr;
-    return;
+  if (!is_in_flight()) {
+    refund();
+    spares_.push_back(this);
   }
-  give_back();
   if (decision_ != nullptr) std::exchange(decision_, nullptr)->store_context = nullptr;
-  spares_.push_back(this);
-}
-
-void PendingDecision::clear() {
-  questions_.clear();
-  has_failed_ = false;
 }
 
 bool PendingDecision::is_atomic() const {
-  return questions_.size() == decision_->entries.size() && !progress.asks_one_by_one &&
-         std::ranges::all_of(questions_, [this](const Question& question) {
-           return question.item.slot == questions_[0].item.slot;
-         });
+  return ops_.size() == decision_->entries.size() && !retry.sends_singly &&
+         std::ranges::all_of(
+             ops_, [this](const EntryOp& sent) { return sent.item.slot == ops_[0].item.slot; });
 }
 
 limit::Verdict PendingDecision::send() {
-  const Action action = action_for(decision_->purpose);
-  const bool stands_alone = action != Action::decide || progress.asks_one_by_one;
-  std::ranges::sort(questions_, {}, [](const Question& question) {
-    return std::pair(question.item.slot, question.entry);
-  });
-  for (std::size_t first = 0; first < questions_.size(); first += group_.size()) {
+  assert(!ops_.empty() && !is_in_flight());
+  const ScriptAction action = action_for(decision_->purpose);
+  const bool sends_singly = action != ScriptAction::decide || retry.sends_singly;
+  std::ranges::sort(ops_, {},
+                    [](const EntryOp& sent) { return std::pair(sent.item.slot, sent.entry); });
+  for (std::size_t first = 0; first < ops_.size(); first += group_.size()) {
     group_.clear();
-    for (const Question& question : std::span(questions_).subspan(first)) {
-      if (!group_.empty() && (stands_alone || question.item.slot != group_[0].slot)) break;
-      group_.push_back(question.item);
+    for (const EntryOp& sent : std::span(ops_).subspan(first)) {
+      if (!group_.empty() && (sends_singly || sent.item.slot != group_[0].slot)) break;
+      group_.push_back(sent.item);
     }
     batcher_.add(action, group_, *this, first);
-    ++awaited_;
+    ++groups_in_flight_;
   }
   group_.clear();
   decision_->ask_again = SteadyTime::max();
   return limit::Verdict::pending;
 }
 
-void PendingDecision::on_answers(const Place& place, std::span<Answer> answers) {
-  for (std::size_t index = 0; index < answers.size(); ++index) {
-    Answer& answer = answers[index];
-    Question& question = questions_[place.tag + index];
-    const std::size_t charged = std::min(place.admitted, answer.room);
-    question.was_charged = place.rank < charged;
-    if (question.was_charged) {
-      question.receipt = answer.receipt(question.item.order, charged - 1 - place.rank);
-      question.epoch = answer.epoch;
+void PendingDecision::on_replies(const GroupPosition& position, std::span<CounterReply> replies) {
+  for (auto [sent, reply] : std::views::zip(std::span(ops_).subspan(position.tag), replies)) {
+    const std::size_t charged = std::min(position.admitted, reply.room);
+    sent.was_charged = position.rank < charged;
+    if (sent.was_charged) {
+      sent.receipt = reply.receipt(sent.item.op, charged - 1 - position.rank);
+      sent.epoch = reply.epoch;
     }
     if (decision_ == nullptr) continue;
-    limit::DecisionEntry& entry = decision_->entries[question.entry];
+    limit::DecisionEntry& entry = decision_->entries[sent.entry];
     if (decision_->purpose == limit::Purpose::charge) {
-      answer.fill_in(entry, place.rank, place.admitted, loop_.now().steady);
+      reply.apply_to(entry, position.rank, position.admitted, loop_.now().steady);
     } else {
-      answer.fill_in_reading(entry, loop_.now().steady);
+      reply.apply_read_to(entry, loop_.now().steady);
     }
-    entry.charge.receipt = question.receipt;
+    entry.charge.receipt = sent.receipt;
   }
   on_group_done();
 }
 
-void PendingDecision::on_failure(std::size_t tag, std::span<const Item> items,
-                                 Call::Failure failure) {
+void PendingDecision::on_failure(std::size_t tag, std::span<const BatchItem> items,
+                                 redis::CallError error) {
   has_failed_ = true;
-  if (failure == Call::Failure::keys_apart && items.size() > 1) {
-    progress.asks_one_by_one = true;
+  if (error == redis::CallError::slot_migrating && items.size() > 1) {
+    retry.sends_singly = true;
     return on_group_done();
   }
-  for (Question& question : std::span(questions_).subspan(tag, items.size())) {
-    const bool is_unanswered = failure == Call::Failure::unanswered;
-    const Order& order = question.item.order;
-    // A lease has a name, so it can be ended whether or not it began.
-    question.was_charged = is_unanswered && order.is_lease();
-    question.receipt = static_cast<std::int64_t>(order.receipt);
+  for (EntryOp& sent : std::span(ops_).subspan(tag, items.size())) {
+    const bool is_unanswered = error == redis::CallError::unanswered;
+    const CounterOp& op = sent.item.op;
+    // A lease has an ID, so it can be released whether or not it was granted.
+    sent.was_charged = is_unanswered && op.is_lease();
+    sent.receipt = static_cast<std::int64_t>(op.receipt);
     if (decision_ == nullptr) continue;
-    decision_->entries[question.entry].result.counted_by = limit::CountedBy::fallback;
+    decision_->entries[sent.entry].result.counted_by = limit::CountedBy::fallback;
   }
   on_group_done();
 }
 
 void PendingDecision::on_group_done() {
-  if (--awaited_ > 0) return;
+  if (--groups_in_flight_ > 0) return;
   if (decision_ == nullptr) return end();
   is_answered_ = true;
   decision_->listener->on_answered();
 }
 
-void PendingDecision::give_back() {
-  for (Question& question : questions_) {
-    if (!question.was_charged) continue;
-    question.item.order = question.item.order.settled_on(0, question.receipt, question.epoch);
-    adjuster_.send(question.item);
+void PendingDecision::refund() {
+  for (EntryOp& sent : ops_) {
+    if (!sent.was_charged) continue;
+    sent.item.op = sent.item.op.adjusted_to(0, sent.receipt, sent.epoch);
+    writer_.send(sent.item);
     if (decision_ == nullptr) continue;
-    limit::DecisionEntry& entry = decision_->entries[question.entry];
+    limit::DecisionEntry& entry = decision_->entries[sent.entry];
     if (std::exchange(entry.result.charged, false)) entry.add_to_usage(-entry.charge.cost);
   }
-  questions_.clear();
+  ops_.clear();
 }
 
 }  // namespace penstock::shared

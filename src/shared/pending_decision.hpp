@@ -2,71 +2,75 @@
 
 #include <vector>
 
-#include "shared/adjuster.hpp"
+#include "shared/background_writer.hpp"
 
 namespace penstock::shared {
 
-// One decision's questions to the store, and the answers as they come in. It outlasts a decision
-// that is withdrawn meanwhile, to give back what that was charged.
-class PendingDecision final : public limit::StoreContext, Batcher::Sender {
+// One decision's ops in the store, and their replies. It outlives a decision that is withdrawn
+// while they are in flight, in order to refund what they charged.
+class PendingDecision final : public limit::StoreContext, Batcher::ResultHandler {
  public:
-  PendingDecision(net::Loop& loop, Batcher& batcher, Adjuster& adjuster,
+  PendingDecision(net::Loop& loop, Batcher& batcher, BackgroundWriter& writer,
                   std::vector<PendingDecision*>& spares)
-      : loop_(loop), batcher_(batcher), adjuster_(adjuster), spares_(spares) {}
+      : loop_(loop), batcher_(batcher), writer_(writer), spares_(spares) {}
 
-  // What lasts from one round of questions to the next.
-  struct Progress {
-    // The entries that were made provisional only until the decision is decided.
+  // What lasts from one round of ops to the next.
+  struct RetryState {
+    // The entries that were made provisional only until the verdict.
     std::vector<std::size_t> tentative;
-    bool asks_one_by_one = false;
-    bool has_looked_twice = false;
+    bool sends_singly = false;
+    bool has_retried = false;
     bool has_given_up_waiting = false;
-  } progress;
+  } retry;
 
   void begin(limit::Decision& decision);
-  // Makes it spare, as soon as no answer is awaited.
+  // Returns it to the spares, as soon as nothing is in flight.
   void end();
 
   // A round: clear(), add() for each entry, then send().
-  void clear();
-  void add(std::size_t entry, const Item& item) { questions_.push_back({entry, item}); }
-  bool empty() const { return questions_.empty(); }
+  void clear() {
+    ops_.clear();
+    has_failed_ = false;
+  }
+  void add(std::size_t entry, const BatchItem& item) { ops_.push_back({entry, item}); }
+  bool empty() const { return ops_.empty(); }
   // Whether one call decides all the decision's entries.
   bool is_atomic() const;
   // Always `pending`.
   limit::Verdict send();
 
-  bool is_awaiting() const { return awaited_ > 0; }
-  // Whether a round has just ended. Asking resets it.
+  bool is_in_flight() const { return groups_in_flight_ > 0; }
+  // Whether a round has just ended. The call clears the flag.
   bool take_answered() { return std::exchange(is_answered_, false); }
   bool round_failed() const { return has_failed_; }
   // Undoes the round's charges.
-  void give_back();
-  // Lets the round's charges stand.
-  void confirm() { questions_.clear(); }
+  void refund();
+  // Keeps the round's charges.
+  void confirm() { ops_.clear(); }
 
  private:
-  struct Question {
+  struct EntryOp {
     std::size_t entry;
-    Item item;
+    BatchItem item;
     bool was_charged = false;
     std::int64_t receipt = 0;
     std::int64_t epoch = 0;
   };
 
-  void on_answers(const Place& place, std::span<Answer> answers) override;
-  void on_failure(std::size_t tag, std::span<const Item> items, Call::Failure failure) override;
+  void on_replies(const GroupPosition& position, std::span<CounterReply> replies) override;
+  void on_failure(std::size_t tag, std::span<const BatchItem> items,
+                  redis::CallError error) override;
   void on_group_done();
 
   net::Loop& loop_;
   Batcher& batcher_;
-  Adjuster& adjuster_;
+  BackgroundWriter& writer_;
   std::vector<PendingDecision*>& spares_;
   limit::Decision* decision_ = nullptr;
   // Once they are sent, in order of slot.
-  std::vector<Question> questions_;
-  std::vector<Item> group_;
-  std::size_t awaited_ = 0;
+  std::vector<EntryOp> ops_;
+  std::vector<BatchItem> group_;
+  std::size_t groups_in_flight_ = 0;
   bool is_answered_ = false;
   bool has_failed_ = false;
 };

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <deque>
+#include <ranges>
 
 #include "limit/counters.hpp"
 #include "limit/local_store.hpp"
+#include "shared/charge_settler.hpp"
 #include "shared/pending_decision.hpp"
-#include "shared/settler.hpp"
 
 namespace penstock::shared {
 namespace {
@@ -26,7 +27,7 @@ constexpr Duration refusal_lifetime = 500ms;
 constexpr Duration brief_refusal_lifetime = 100ms;
 // A client's next request can overtake the refund of its last, if they are on different workers.
 constexpr Duration refund_delay = 10ms;
-// How often the first in a line asks for room that another node may give back.
+// How often the head of a queue asks for room that another node may give back.
 constexpr Duration refund_poll = 25ms;
 
 bool may_wait(const DecisionEntry& entry) { return entry.max_wait() > Duration(); }
@@ -43,11 +44,10 @@ bool any(const Decision& decision, bool (*test)(const DecisionEntry&)) {
 }
 
 // A charge that may be given back must earn nobody a ban meanwhile, so it is made provisional.
-// Returns whether there was any such.
+// Returns whether any entry was changed.
 bool make_tentative(Decision& decision, std::vector<std::size_t>& tentative) {
   const std::size_t before = tentative.size();
-  for (std::size_t index = 0; index < decision.entries.size(); ++index) {
-    DecisionEntry& entry = decision.entries[index];
+  for (auto [index, entry] : std::views::enumerate(decision.entries)) {
     if (bans(entry) && entry.charge.cost > 0 && !std::exchange(entry.charge.provisional, true)) {
       tentative.push_back(index);
     }
@@ -63,8 +63,8 @@ bool make_tentative(Decision& decision, std::vector<std::size_t>& tentative) {
 class SharedStore final : public limit::Store {
  public:
   SharedStore(net::Loop& loop, Status& status, User user)
-      : loop_(loop), status_(status), client_(loop, status, user, [this] { on_beat(); }) {
-    client_.connect();
+      : loop_(loop), status_(status), backend_(loop, status, user, [this] { on_tick(); }) {
+    backend_.connect();
   }
 
   Verdict decide(Decision& decision, Instant now) override;
@@ -73,59 +73,57 @@ class SharedStore final : public limit::Store {
     settler_.settle(entry, cost, now);
   }
   bool is_idle() const override { return batcher_.is_idle(); }
-  bool has_unsynced_charges() const override { return adjuster_.keeps_any(); }
+  bool has_unsynced_charges() const override { return writer_.has_backlog(); }
 
  private:
-  struct Refusal {
+  struct CachedRefusal {
     Digest key;
     SteadyTime until;
   };
 
-  void on_beat();
+  void on_tick();
   PendingDecision& pending_of(Decision& decision);
-  Refusal& refusal_of(const Digest& key) { return refusals_[key.high % refusals_.size()]; }
+  CachedRefusal& refusal_of(const Digest& key) { return refusals_[key.high % refusals_.size()]; }
 
   Verdict ask(Decision& decision, PendingDecision& pending, Instant now);
-  bool prepare_questions(Decision& decision, PendingDecision& pending, Instant now);
-  bool knows_count(const Item& item, Purpose purpose);
+  bool prepare_ops(Decision& decision, PendingDecision& pending, Instant now);
+  bool is_count_complete(const BatchItem& item, Purpose purpose);
   SteadyTime caught_up_at(const Decision& decision) const;
   bool charge_local_entries(Decision& decision, Instant now);
-  Verdict conclude(Decision& decision, PendingDecision& pending, Instant now);
-  Verdict conclude_reading(Decision& decision, Instant now);
+  Verdict finish_round(Decision& decision, PendingDecision& pending, Instant now);
+  Verdict finish_read(Decision& decision, Instant now);
   Verdict after_refusal(Decision& decision, PendingDecision& pending, Instant now);
-  void note_refusals(const Decision& decision, bool has_looked_twice, Instant now);
-  void note_admission(Decision& decision, PendingDecision& pending, Instant now);
+  void cache_refusals(const Decision& decision, bool has_retried, Instant now);
+  void on_admitted(Decision& decision, PendingDecision& pending, Instant now);
   void refund_local_entries(Decision& decision, Instant now);
 
   net::Loop& loop_;
   Status& status_;
   limit::LocalStore local_;
-  Client client_;
-  Batcher batcher_{loop_, client_, status_.unsynced_keys,
-                   [this](const Item& refund) { adjuster_.send(refund); }};
-  Adjuster adjuster_{loop_, status_, client_, batcher_};
-  Items items_{status_.settings.prefix, client_};
-  Settler settler_{local_, client_, items_, adjuster_};
+  StoreBackend backend_;
+  Batcher batcher_{loop_, backend_, status_.unsynced_keys,
+                   [this](const BatchItem& refund) { writer_.send(refund); }};
+  BackgroundWriter writer_{loop_, status_, backend_, batcher_};
+  BatchItemFactory items_{status_.settings.prefix, backend_};
+  ChargeSettler settler_{local_, backend_, items_, writer_};
   std::deque<PendingDecision> pending_;
-  std::vector<PendingDecision*> spare_pending_;
-  // A newer refusal takes an older one's place, which only costs that key a call.
-  std::array<Refusal, 4096> refusals_{};
+  std::vector<PendingDecision*> spares_;
+  // A newer refusal may overwrite an older one, which only costs that key a call.
+  std::array<CachedRefusal, 4096> refusals_{};
 };
 
-void SharedStore::on_beat() {
-  adjuster_.on_beat();
-  status_.unsynced_keys.forget_settled(loop_.now().steady);
+void SharedStore::on_tick() {
+  writer_.on_tick();
+  status_.unsynced_keys.forget_synced(loop_.now().steady);
   items_.drop_unused(loop_.now().steady);
 }
 
 PendingDecision& SharedStore::pending_of(Decision& decision) {
   if (decision.store_context == nullptr) {
-    if (spare_pending_.empty()) {
-      pending_.emplace_back(loop_, batcher_, adjuster_, spare_pending_).begin(decision);
-    } else {
-      spare_pending_.back()->begin(decision);
-      spare_pending_.pop_back();
-    }
+    if (spares_.empty())
+      spares_.push_back(&pending_.emplace_back(loop_, batcher_, writer_, spares_));
+    spares_.back()->begin(decision);
+    spares_.pop_back();
   }
   return static_cast<PendingDecision&>(*decision.store_context);
 }
@@ -134,13 +132,13 @@ Verdict SharedStore::decide(Decision& decision, Instant now) {
   if (decision.store_context == nullptr && !any(decision, is_shared))
     return local_.decide(decision, now);
   PendingDecision& pending = pending_of(decision);
-  if (pending.is_awaiting()) return Verdict::pending;
+  if (pending.is_in_flight()) return Verdict::pending;
 
   Verdict verdict = Verdict::pending;
   if (pending.take_answered()) {
-    verdict = conclude(decision, pending, now);
+    verdict = finish_round(decision, pending, now);
   } else {
-    // The store may have come back while the decision stood in line.
+    // The store may have come back while the decision was queued.
     for (DecisionEntry& entry : decision.entries) {
       if (entry.result.counted_by == CountedBy::fallback)
         entry.result.counted_by = CountedBy::store;
@@ -150,7 +148,7 @@ Verdict SharedStore::decide(Decision& decision, Instant now) {
   if (verdict == Verdict::pending) return verdict;
   local_.withdraw(decision);
   if (verdict == Verdict::admitted && decision.purpose == Purpose::charge) {
-    note_admission(decision, pending, now);
+    on_admitted(decision, pending, now);
   }
   pending.end();
   return verdict;
@@ -163,40 +161,39 @@ void SharedStore::withdraw(Decision& decision) {
   pending_of(decision).end();
 }
 
-// Asking
+// Sending ops
 
 Verdict SharedStore::ask(Decision& decision, PendingDecision& pending, Instant now) {
-  if (!prepare_questions(decision, pending, now)) return Verdict::unavailable;
+  if (!prepare_ops(decision, pending, now)) return Verdict::unavailable;
   if (pending.empty()) return local_.decide(decision, now);
   if (decision.purpose != Purpose::charge) return pending.send();
 
-  if (const SteadyTime whole = caught_up_at(decision); whole > now.steady) {
-    decision.ask_again = std::min(whole, now.steady + UnsyncedKeys::delivery);
+  if (const SteadyTime synced = caught_up_at(decision); synced > now.steady) {
+    decision.ask_again = std::min(synced, now.steady + UnsyncedKeys::delivery_time);
     return Verdict::pending;
   }
 
-  // The questions have to say which charges are provisional.
-  if (!pending.is_atomic() && make_tentative(decision, pending.progress.tentative)) {
+  // The ops have to say which charges are provisional.
+  if (!pending.is_atomic() && make_tentative(decision, pending.retry.tentative)) {
     return ask(decision, pending, now);
   }
   return charge_local_entries(decision, now) ? pending.send() : local_.queue_or_refuse(decision);
 }
 
 // Applies `on_failure` to the entries that cannot be asked about. Returns false if that denies.
-bool SharedStore::prepare_questions(Decision& decision, PendingDecision& pending, Instant now) {
-  const bool is_last_try = pending.progress.has_given_up_waiting || !any(decision, may_wait);
+bool SharedStore::prepare_ops(Decision& decision, PendingDecision& pending, Instant now) {
+  const bool is_last_try = pending.retry.has_given_up_waiting || !any(decision, may_wait);
   const OnFailure on_failure = status_.settings.on_failure;
   bool falls_back = false;
   bool denies = false;
   pending.clear();
-  for (std::size_t index = 0; index < decision.entries.size(); ++index) {
-    DecisionEntry& entry = decision.entries[index];
+  for (auto [index, entry] : std::views::enumerate(decision.entries)) {
     if (is_in_store(entry)) {
-      Item item = items_.make(entry, now);
+      BatchItem item = items_.make(entry, now);
       if (entry.check.is_concurrency())
-        item.order.receipt = static_cast<double>(adjuster_.new_lease_name());
-      if (!is_last_try) item.order.earns_ban = 0;
-      if (batcher_.locate(item) && knows_count(item, decision.purpose)) {
+        item.op.receipt = static_cast<double>(writer_.new_lease_id());
+      if (!is_last_try) item.op.earns_ban = 0;
+      if (batcher_.locate(item) && is_count_complete(item, decision.purpose)) {
         pending.add(index, item);
         continue;
       }
@@ -218,49 +215,49 @@ bool SharedStore::prepare_questions(Decision& decision, PendingDecision& pending
 
 // False while another worker has yet to tell the store what it admitted: for that key, the outage
 // is not over.
-bool SharedStore::knows_count(const Item& item, Purpose purpose) {
-  adjuster_.catch_up_on(item);
+bool SharedStore::is_count_complete(const BatchItem& item, Purpose purpose) {
+  writer_.flush_backlog_of(item);
   return purpose != Purpose::charge ||
-         status_.unsynced_keys.settled_at(item.key) != SteadyTime::max();
+         status_.unsynced_keys.synced_at(item.key) != SteadyTime::max();
 }
 
 SteadyTime SharedStore::caught_up_at(const Decision& decision) const {
   SteadyTime latest = SteadyTime::min();
   for (const DecisionEntry& entry : decision.entries) {
     if (is_in_store(entry))
-      latest = std::max(latest, status_.unsynced_keys.settled_at(entry.result.key));
+      latest = std::max(latest, status_.unsynced_keys.synced_at(entry.result.key));
   }
   return latest;
 }
 
-// Returns false if this node knows enough to turn the decision down.
+// Returns false if this node can refuse or queue the request without asking the store.
 bool SharedStore::charge_local_entries(Decision& decision, Instant now) {
-  const auto was_refused_lately = [this, &now](const Digest& key) {
-    const Refusal& refusal = refusal_of(key);
+  const auto was_refused_recently = [this, &now](const Digest& key) {
+    const CachedRefusal& refusal = refusal_of(key);
     return refusal.key == key && now.steady < refusal.until;
   };
   const auto needs_local_check = [&](const DecisionEntry& entry) {
-    return was_refused_lately(entry.result.key) || may_wait(entry) || !is_in_store(entry);
+    return was_refused_recently(entry.result.key) || may_wait(entry) || !is_in_store(entry);
   };
   return std::ranges::none_of(decision.entries, needs_local_check) ||
-         local_.charge_local(decision, now, was_refused_lately);
+         local_.charge_local(decision, now, was_refused_recently);
 }
 
-// Concluding
+// Handling replies
 
-Verdict SharedStore::conclude(Decision& decision, PendingDecision& pending, Instant now) {
+Verdict SharedStore::finish_round(Decision& decision, PendingDecision& pending, Instant now) {
   if (decision.purpose != Purpose::charge && !pending.round_failed()) {
-    return conclude_reading(decision, now);
+    return finish_read(decision, now);
   }
   const bool is_refused = std::ranges::any_of(decision.entries, &DecisionEntry::refuses);
   if (!pending.round_failed() && !is_refused) return Verdict::admitted;
-  pending.give_back();
+  pending.refund();
   refund_local_entries(decision, now);
   return pending.round_failed() ? ask(decision, pending, now)
                                 : after_refusal(decision, pending, now);
 }
 
-Verdict SharedStore::conclude_reading(Decision& decision, Instant now) {
+Verdict SharedStore::finish_read(Decision& decision, Instant now) {
   for (DecisionEntry& entry : decision.entries) {
     if (decision.purpose == Purpose::reset) entry.check.counters->reset(entry.result.key, now);
     if (!is_in_store(entry)) local_.read(entry, now);
@@ -269,34 +266,34 @@ Verdict SharedStore::conclude_reading(Decision& decision, Instant now) {
 }
 
 Verdict SharedStore::after_refusal(Decision& decision, PendingDecision& pending, Instant now) {
-  PendingDecision::Progress& progress = pending.progress;
-  const bool hangs_on_refunds = std::ranges::all_of(
-      decision.entries,
-      [](const DecisionEntry& entry) { return !entry.refuses() || awaits_refund(entry); });
+  PendingDecision::RetryState& retry = pending.retry;
+  const bool only_needs_refunds = !any(decision, [](const DecisionEntry& entry) {
+    return entry.refuses() && !awaits_refund(entry);
+  });
   if (!any(decision, may_wait)) {
-    if (hangs_on_refunds && !std::exchange(progress.has_looked_twice, true)) {
+    if (only_needs_refunds && !std::exchange(retry.has_retried, true)) {
       decision.ask_again = now.steady + refund_delay;
       return Verdict::pending;
     }
-  } else if (!progress.has_given_up_waiting) {
+  } else if (!retry.has_given_up_waiting) {
     if (local_.queue_or_refuse(decision) == Verdict::pending) {
-      const Duration poll = hangs_on_refunds ? refund_poll : refusal_lifetime;
+      const Duration poll = only_needs_refunds ? refund_poll : refusal_lifetime;
       decision.ask_again = std::min(decision.ask_again, now.steady + poll);
       return Verdict::pending;
     }
     // Only a request that will not wait earns a ban.
-    progress.has_given_up_waiting = true;
+    retry.has_given_up_waiting = true;
     if (any(decision, bans)) return ask(decision, pending, now);
   }
-  note_refusals(decision, progress.has_looked_twice, now);
+  cache_refusals(decision, retry.has_retried, now);
   return Verdict::refused;
 }
 
-void SharedStore::note_refusals(const Decision& decision, bool has_looked_twice, Instant now) {
+void SharedStore::cache_refusals(const Decision& decision, bool has_retried, Instant now) {
   for (const DecisionEntry& entry : decision.entries) {
     // The store has to see each request that might earn a ban.
     if (!entry.refuses() || (!entry.result.banned && any(decision, bans))) continue;
-    if (awaits_refund(entry) && (entry.check.is_concurrency() || !has_looked_twice)) continue;
+    if (awaits_refund(entry) && (entry.check.is_concurrency() || !has_retried)) continue;
     const Duration lifetime = awaits_refund(entry) ? brief_refusal_lifetime : refusal_lifetime;
     refusal_of(entry.result.key) = {entry.result.key,
                                     now.steady + std::min(entry.result.wait, lifetime)};
@@ -312,12 +309,12 @@ void SharedStore::refund_local_entries(Decision& decision, Instant now) {
   }
 }
 
-void SharedStore::note_admission(Decision& decision, PendingDecision& pending, Instant now) {
+void SharedStore::on_admitted(Decision& decision, PendingDecision& pending, Instant now) {
   pending.confirm();
   for (DecisionEntry& entry : decision.entries) {
-    if (entry.result.charged && is_shared(entry)) settler_.note_charge(entry, now);
+    if (entry.result.charged && is_shared(entry)) settler_.on_charged(entry, now);
   }
-  for (const std::size_t index : pending.progress.tentative) {
+  for (const std::size_t index : pending.retry.tentative) {
     DecisionEntry& entry = decision.entries[index];
     if (entry.result.charged) settle(entry, entry.charge.cost, now);
   }

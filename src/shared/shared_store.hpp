@@ -3,17 +3,13 @@
 #include <memory>
 
 #include "limit/store.hpp"
-
-namespace penstock::net {
-class Loop;
-}
+#include "net/loop.hpp"
+#include "shared/status.hpp"
 
 namespace penstock::shared {
 
-class Status;
-
-// Only a worker's trouble in reaching the store counts as an outage: no request is any the worse
-// for the admin API's.
+// Only a worker's failure to reach the store counts as an outage. The admin API's affects no
+// request.
 enum class User : std::uint8_t { admin, worker };
 
 // One loop's store for counters that all nodes share. Call it before the loop runs: it runs the

@@ -9,40 +9,40 @@
 
 namespace penstock::shared {
 
-// The keys for which some worker has admitted requests that the store has yet to hear of. Workers
-// find the store back one by one, and until the last has caught up, its count for such a key is too
-// low to go by. Safe from any thread, and one atomic read while nothing is owed.
+// The keys for which some worker has admitted requests that it has not yet reported to the store.
+// Workers reconnect one by one, and until the last has caught up, the store's count for such a key
+// is too low. Safe from any thread, and costs one atomic read while there are no such keys.
 class UnsyncedKeys {
  public:
-  // A catch-up that has been handed over is in the store by then.
-  static constexpr Duration delivery = std::chrono::milliseconds(10);
+  // A catch-up that has been given to the batcher is in the store after this long.
+  static constexpr Duration delivery_time = std::chrono::milliseconds(10);
 
   // Marks a key for as long as it lives.
-  class Debt {
+  class Mark {
    public:
-    Debt(UnsyncedKeys& unsynced_keys, const Digest& key);
-    Debt(const Debt&) = delete;
-    ~Debt();
+    Mark(UnsyncedKeys& unsynced_keys, const Digest& key);
+    Mark(const Mark&) = delete;
+    ~Mark();
 
    private:
     UnsyncedKeys& unsynced_keys_;
     Digest key_;
   };
 
-  // From when the store's count is whole: the end of time while a debt stands.
-  SteadyTime settled_at(const Digest& key) const;
-  void forget_settled(SteadyTime now);
+  // From when the store's count is complete: SteadyTime::max() while the key is marked.
+  SteadyTime synced_at(const Digest& key) const;
+  void forget_synced(SteadyTime now);
 
  private:
-  struct Account {
-    std::size_t debts = 0;
+  struct KeyState {
+    std::size_t marks = 0;
     SteadyTime delivered_at;
   };
 
   mutable std::mutex mutex_;
-  std::unordered_map<Digest, Account, Digest::Hash> accounts_;
+  std::unordered_map<Digest, KeyState, Digest::Hash> keys_;
   std::atomic<bool> is_empty_ = true;
-  // Whether a debt has ended since the last look.
+  // Whether forget_synced() has any key to look at.
   bool has_deliveries_ = false;
 };
 

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "net/socket.hpp"
-#include "redis/parser.hpp"
+#include "redis/reply_parser.hpp"
 #include "support/catch.hpp"
 
 namespace penstock::shared {
@@ -60,8 +60,8 @@ class RealServer {
       starts.push_back(argument.data());
       sizes.push_back(argument.size());
     }
-    const redis::Parser::Reply reply(static_cast<redisReply*>(redisCommandArgv(
-        client_.get(), static_cast<int>(sizes.size()), starts.data(), sizes.data())));
+    const redis::ReplyParser::ReplyPtr reply(static_cast<redisReply*>(redisCommandArgv(
+        backend_.get(), static_cast<int>(sizes.size()), starts.data(), sizes.data())));
     REQUIRE(reply);
     if (redis::is_error(*reply)) FAIL(redis::text_of(*reply));
     return std::string(redis::text_of(*reply));
@@ -85,15 +85,15 @@ class RealServer {
     REQUIRE(posix_spawnp(&process_, arguments[0], nullptr, nullptr, arguments.data(), environ) ==
             0);
     wait_until([&] {
-      client_.reset(redisConnect("127.0.0.1", port_));
-      return client_->err == 0;
+      backend_.reset(redisConnect("127.0.0.1", port_));
+      return backend_->err == 0;
     });
   }
 
   std::string folder_ = "/tmp/penstock-redis-XXXXXX";
   std::uint16_t port_ = free_port();
   pid_t process_ = 0;
-  std::unique_ptr<redisContext, void (*)(redisContext*)> client_{nullptr, redisFree};
+  std::unique_ptr<redisContext, void (*)(redisContext*)> backend_{nullptr, redisFree};
 };
 
 }  // namespace penstock::shared

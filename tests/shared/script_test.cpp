@@ -5,10 +5,11 @@
 #include "limit/calendar.hpp"
 #include "limit/counters.hpp"
 #include "limit/local_store.hpp"
-#include "shared/names.hpp"
-#include "shared/order.hpp"
+#include "redis/discovery.hpp"
+#include "shared/key_names.hpp"
 #include "shared/real_server.hpp"
 #include "shared/script.hpp"
+#include "shared/script_protocol.hpp"
 #include "support/catch.hpp"
 #include "support/decision.hpp"
 
@@ -45,30 +46,31 @@ class Script {
 
   void start_new_counter() { key_ += "x"; }
 
-  Answer run(Action action, const Order& order, Instant now, std::uint16_t requests = 1) {
+  CounterReply run(ScriptAction action, const CounterOp& op, Instant now,
+                   std::uint16_t requests = 1) {
     std::string program;
-    append(program, RunHead{action, requests, 1});
-    append(program, order);
+    append(program, RunHeader{action, requests, 1});
+    append(program, op);
     const std::string reply = server_(
         {"EVALSHA", name_, "1", key_, program, std::to_string(now.wall.time_since_epoch() / 1us)});
-    Answer answer;
-    ReplyReader(reply).read(order, answer);
+    CounterReply answer;
+    ScriptReplyReader(reply).read(op, answer);
     return answer;
   }
 
   DecisionEntry decide(const CounterCheck& check, Instant now) {
     DecisionEntry entry(check);
-    Order order = Order::of(entry, now.wall);
-    order.receipt = ++leases_;
-    Answer answer = run(Action::decide, order, now);
-    answer.fill_in(entry, 0, answer.room, now.steady);
-    entry.charge.receipt = answer.receipt(order, 0);
+    CounterOp op = CounterOp::of(entry, now.wall);
+    op.receipt = ++leases_;
+    CounterReply answer = run(ScriptAction::decide, op, now);
+    answer.apply_to(entry, 0, answer.room, now.steady);
+    entry.charge.receipt = answer.receipt(op, 0);
     return entry;
   }
 
   void settle(DecisionEntry& entry, Units cost, Instant now) {
-    const Order order = Order::of(entry, now.wall).settled_on(cost, entry.charge.receipt);
-    run(Action::adjust, order, now).fill_in(entry, 0, 0, now.steady);
+    const CounterOp op = CounterOp::of(entry, now.wall).adjusted_to(cost, entry.charge.receipt);
+    run(ScriptAction::adjust, op, now).apply_to(entry, 0, 0, now.steady);
   }
 
  private:
@@ -79,7 +81,7 @@ class Script {
 };
 
 // The C++ limiter, behind the same three calls.
-class Limiter {
+class LocalLimiter {
  public:
   void start_new_counter() { counters_.reset(); }
 
@@ -176,7 +178,7 @@ limit::Rule random_rule(std::mt19937_64& random) {
 }  // namespace
 
 TEST_CASE("the limiter passes the shared vectors") {
-  Limiter limiter;
+  LocalLimiter limiter;
   check_vectors(limiter);
 }
 
@@ -196,27 +198,27 @@ TEST_CASE("the script and the algorithms keep the same state over random traces"
     limit::Rule rule = check.rule;
     rule.shape.period /= 1000;
     std::vector<limit::Cell> cells(limit::width_of(rule.shape));
-    std::vector<std::pair<Order, limit::Tick>> charges;
+    std::vector<std::pair<CounterOp, limit::Tick>> charges;
     Duration time{};
     for (int step = 0; step < 60; ++step) {
       CAPTURE(trace, step);
       time += microseconds(random() % (rule.shape.period.count() / (step % 20 == 0 ? 1 : 9)));
       const limit::Tick now = at(time).wall.time_since_epoch() / 1us;
       limit::advance(rule, cells, now);
-      Answer answer;
+      CounterReply answer;
       if (!charges.empty() && random() % 4 == 0) {
-        const auto [order, receipt] = charges[random() % charges.size()];
-        limit::refund(rule, cells, static_cast<Units>(order.cost), receipt, now);
-        answer = script.run(Action::adjust, order.settled_on(0, receipt), at(time));
+        const auto [op, receipt] = charges[random() % charges.size()];
+        limit::refund(rule, cells, static_cast<Units>(op.cost), receipt, now);
+        answer = script.run(ScriptAction::adjust, op.adjusted_to(0, receipt), at(time));
       } else {
         check.cost = 1 + static_cast<Units>(random() % (rule.quota / 4 + 1));
-        Order order = Order::of(DecisionEntry(check), at(time).wall);
-        order.earns_ban = 0;
+        CounterOp op = CounterOp::of(DecisionEntry(check), at(time).wall);
+        op.earns_ban = 0;
         const auto requests = static_cast<std::uint16_t>(1 + random() % 3);
-        answer = script.run(Action::decide, order, at(time), requests);
+        answer = script.run(ScriptAction::decide, op, at(time), requests);
         std::size_t room = 0;
         for (; room < requests && limit::wait_for(rule, cells, check.cost, now) == 0s; ++room) {
-          charges.emplace_back(order, limit::charge(rule, cells, check.cost, now));
+          charges.emplace_back(op, limit::charge(rule, cells, check.cost, now));
         }
         REQUIRE(answer.room == room);
       }
@@ -230,23 +232,23 @@ TEST_CASE("the script and the algorithms keep the same state over random traces"
 TEST_CASE("a lease runs out unless it is renewed") {
   Script script;
   const DecisionEntry entry({.rule = {{Algorithm::concurrency}, 1, 1}});
-  Order first = Order::of(entry, {});
-  Order second = first;
+  CounterOp first = CounterOp::of(entry, {});
+  CounterOp second = first;
   first.receipt = 1;
   second.receipt = 2;
-  REQUIRE(script.run(Action::decide, first, at(0s)).room == 1);
-  script.run(Action::adjust, first, at(2s));
-  CHECK(script.run(Action::decide, second, at(7999ms)).room == 0);
-  CHECK(script.run(Action::decide, second, at(8s)).room == 1);
+  REQUIRE(script.run(ScriptAction::decide, first, at(0s)).room == 1);
+  script.run(ScriptAction::adjust, first, at(2s));
+  CHECK(script.run(ScriptAction::decide, second, at(7999ms)).room == 0);
+  CHECK(script.run(ScriptAction::decide, second, at(8s)).room == 1);
 }
 
 TEST_CASE("slots are those that Cluster computes") {
   // The check value of CRC-16/XMODEM, which the Cluster specification gives.
-  CHECK(slot_of("123456789") == 0x31C3);
+  CHECK(redis::slot_of("123456789") == 0x31C3);
   const Digest caller{1, 2};
   std::string name;
-  append_counter_name(name, limit_stem("penstock", "limit"), caller);
-  CHECK(slot_of(name) == slot_of(caller));
+  append_counter_key(name, counter_key_prefix("penstock", "limit"), caller);
+  CHECK(redis::slot_of(name) == slot_of(caller));
 }
 
 }  // namespace penstock::shared

@@ -6,7 +6,7 @@
 #include "limit/local_store.hpp"
 #include "net/loop.hpp"
 #include "net/socket.hpp"
-#include "shared/adjuster.hpp"
+#include "shared/background_writer.hpp"
 #include "shared/real_server.hpp"
 #include "shared/status.hpp"
 #include "support/catch.hpp"
@@ -43,8 +43,8 @@ StoreSettings settings_for(const RealServer& server, bool is_cluster = false) {
 }
 
 // A gateway with one limit of 10, which it shares if it has settings for a store.
-struct Node final : limit::AnswerListener {
-  Node(const limit::Shape& shape, const std::optional<StoreSettings>& settings)
+struct TestNode final : limit::AnswerListener {
+  TestNode(const limit::Shape& shape, const std::optional<StoreSettings>& settings)
       : counters(std::make_shared<limit::Counters>("limit", shape, Digester())) {
     store = settings ? open_shared_store(loop, status.emplace(*settings))
                      : std::make_unique<limit::LocalStore>();
@@ -100,7 +100,7 @@ void on_either_store(const limit::Shape& shape, const auto& test) {
   const RealServer server;
   for (const bool is_shared : {false, true}) {
     CAPTURE(is_shared, shape.algorithm);
-    Node node(shape, is_shared ? std::optional(settings_for(server)) : std::nullopt);
+    TestNode node(shape, is_shared ? std::optional(settings_for(server)) : std::nullopt);
     test(node);
   }
 }
@@ -109,7 +109,7 @@ void on_either_store(const limit::Shape& shape, const auto& test) {
 
 TEST_CASE("a reset lifts a ban, and what was reserved before it is not given back twice") {
   const limit::Shape monthly{.follows_clock = true, .period = 720h};
-  on_either_store(GENERATE_COPY(monthly, window, sliding, bucket), [](Node& node) {
+  on_either_store(GENERATE_COPY(monthly, window, sliding, bucket), [](TestNode& node) {
     CounterCheck request = node.check(4);
     request.ban = 1h;
     CounterCheck reservation = request;
@@ -134,7 +134,7 @@ TEST_CASE("a reset lifts a ban, and what was reserved before it is not given bac
 }
 
 TEST_CASE("a reset leaves requests in flight their slots") {
-  on_either_store({Algorithm::concurrency}, [](Node& node) {
+  on_either_store({Algorithm::concurrency}, [](TestNode& node) {
     const DecisionEntry running = node.answer(Purpose::charge, node.check(3));
     CHECK(node.answer(Purpose::reset, node.check()).result.usage.used == 3);
     node.settle(running, 0);
@@ -143,7 +143,7 @@ TEST_CASE("a reset leaves requests in flight their slots") {
 }
 
 TEST_CASE("a read under another rule changes neither a counter nor its copy") {
-  on_either_store(bucket, [](Node& node) {
+  on_either_store(bucket, [](TestNode& node) {
     CounterCheck request = node.check(10);
     request.ban = 1h;
     node.answer(Purpose::charge, request);
@@ -164,8 +164,8 @@ TEST_CASE("a read under another rule changes neither a counter nor its copy") {
 TEST_CASE("thousands of counters are read at once, and a reset reaches a node that refuses") {
   const bool is_cluster = GENERATE(false, true);
   const RealServer server(is_cluster);
-  Node worker(window, settings_for(server, is_cluster));
-  Node admin(window, settings_for(server, is_cluster));
+  TestNode worker(window, settings_for(server, is_cluster));
+  TestNode admin(window, settings_for(server, is_cluster));
   worker.answer(Purpose::charge, worker.check(10));
   worker.answer(Purpose::charge, worker.check(3, 2999));
 
@@ -186,11 +186,11 @@ TEST_CASE("thousands of counters are read at once, and a reset reaches a node th
   CHECK(worker.answer(Purpose::charge, worker.check()).result.usage.used == 1);
 }
 
-TEST_CASE("without the store a reset fails, a read says so, and the admin's trouble is no outage") {
+TEST_CASE("without the store a reset fails, a read says so, and the admin's failure is no outage") {
   RealServer server;
   StoreSettings settings = settings_for(server);
   settings.on_failure = GENERATE(OnFailure::local, OnFailure::allow, OnFailure::deny);
-  Node node(window, settings);
+  TestNode node(window, settings);
   node.answer(Purpose::charge, node.check(3));
   server.stop();
   // First while the call is under way, and then when the store is known to be down.
@@ -212,8 +212,8 @@ TEST_CASE("without the store a reset fails, a read says so, and the admin's trou
 TEST_CASE("an outage keeps the counts of so many callers, and says how many more there were") {
   RealServer server;
   server({"CONFIG", "SET", "maxmemory", "1"});
-  Node node(window, settings_for(server));
-  constexpr int last_kept = Adjuster::most_kept - 1;
+  TestNode node(window, settings_for(server));
+  constexpr int last_kept = BackgroundWriter::max_backlog - 1;
 
   const auto admits = [&](int caller) {
     limit::Decision decision = testing::decision_on({node.check(1, caller)});
@@ -236,7 +236,7 @@ TEST_CASE("an outage keeps the counts of so many callers, and says how many more
                    entries[2].result.usage.used} == std::array<limit::Units, 3>{2, 1, 0});
 }
 
-TEST_CASE("a shared store lets go of a limit that is no longer met") {
+TEST_CASE("a shared store lets go of a limit that is no longer used") {
   const net::Socket silent = net::Socket::listen({*IpAddress::parse("127.0.0.1"), 0}, false);
   StoreSettings settings{.on_failure = StoreSettings::OnFailure::deny};
   settings.primary.server = {.host = "127.0.0.1", .port = silent.local_endpoint().port()};

@@ -4,8 +4,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "shared/client.hpp"
-#include "shared/order.hpp"
+#include "shared/script_protocol.hpp"
+#include "shared/store_backend.hpp"
 
 namespace penstock::shared {
 
@@ -20,19 +20,19 @@ inline bool is_in_store(const limit::DecisionEntry& entry) {
 struct SharedLimit {
   // This node's copy of them, as last seen.
   std::shared_ptr<limit::Counters> counters;
-  std::string stem;
+  std::string key_prefix;
 };
 
-// An order and the counter that it is for. It points at nothing that a reload frees.
-struct Item {
+// An op and the counter that it is for. It points at nothing that a reload frees.
+struct BatchItem {
   std::shared_ptr<const SharedLimit> limit;
   Digest fingerprint;
   // The key of this node's copy.
   Digest key;
-  Order order;
+  CounterOp op;
   // For an adjustment that has to wait: when it no longer matters.
-  SteadyTime lapses;
-  // It tells of what this node found room for on its own.
+  SteadyTime expires;
+  // It reports what this node admitted on its own during an outage.
   bool is_catch_up = false;
 
   // Where the counter is, set by Batcher::locate().
@@ -40,24 +40,25 @@ struct Item {
   unsigned slot = 0;
 };
 
-// Makes items of entries, and keeps what the items of one limit have in common.
-class Items {
+// Makes items from decision entries, and caches what the items of one limit have in common.
+class BatchItemFactory {
  public:
-  Items(std::string prefix, const Client& client) : prefix_(std::move(prefix)), client_(client) {}
+  BatchItemFactory(std::string prefix, const StoreBackend& backend)
+      : prefix_(std::move(prefix)), backend_(backend) {}
 
-  Item make(const limit::DecisionEntry& entry, Instant now);
-  // Lets go of the limits that nothing has met for a while, as a reload may have removed them.
+  BatchItem make(const limit::DecisionEntry& entry, Instant now);
+  // Drops the limits that have not been used for a while, since a reload may have removed them.
   void drop_unused(SteadyTime now);
 
  private:
-  struct KnownLimit {
+  struct CachedLimit {
     std::shared_ptr<const SharedLimit> limit;
-    SteadyTime last_met;
+    SteadyTime last_used;
   };
 
   std::string prefix_;
-  const Client& client_;
-  std::unordered_map<const limit::Counters*, KnownLimit> limits_;
+  const StoreBackend& backend_;
+  std::unordered_map<const limit::Counters*, CachedLimit> limits_;
 };
 
 }  // namespace penstock::shared
