@@ -1,7 +1,7 @@
 // Calls to the admin API.
 
 const TOKEN_ITEM = "penstock-token";
-const PATIENCE_MS = 5000;
+const TIMEOUT_MS = 5000;
 
 // `status` is 0 when no answer came.
 class ApiError extends Error {
@@ -66,7 +66,7 @@ class Api {
         method,
         headers: this.hasToken ? { Authorization: `Bearer ${this.#token}` } : {},
         cache: "no-store",
-        signal: AbortSignal.timeout(PATIENCE_MS),
+        signal: AbortSignal.timeout(TIMEOUT_MS),
       });
       text = await response.text();
     } catch {

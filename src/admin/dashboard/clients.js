@@ -90,7 +90,7 @@ class ClientsPanel {
 
 function fillClientRow(row, { limit, label, keys, usage, isLimited }) {
   setText(row.key, label);
-  setLight(row.state, ...describeState(limit, usage, isLimited || isExhausted(usage)));
+  setIndicator(row.state, ...describeState(limit, usage, isLimited || isExhausted(usage)));
   setText(row.limit, limit.name);
   setText(row.description, limit.description);
   row.meter.show(limit, usage);

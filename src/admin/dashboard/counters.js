@@ -10,7 +10,7 @@ function counterOf(limit, keys, usage) {
   return { id, limit, keys, usage, label: keys.length ? usage.name : "Everyone" };
 }
 
-// The counters that the API has told of for a limit, each once.
+// The counters that the API has listed for a limit, each once.
 function countersOf(limit) {
   if (limit.usage) return [counterOf(limit, [], { ...limit.usage, refused: refusalsOf(limit) })];
   const listed = new Map([...limit.most_refused, ...limit.busiest].map((one) => [one.key, one]));

@@ -39,7 +39,7 @@ function setText(element, text) {
 }
 
 // Sets text beside a coloured dot. `tone` is a class of style.css, such as "good" or "bad".
-function setLight(element, tone, text) {
+function setIndicator(element, tone, text) {
   element.className = `light ${tone}`;
   setText(element, text);
 }

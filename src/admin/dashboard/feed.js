@@ -1,12 +1,12 @@
-// Polls the gateway, and knows how far what it last heard can be trusted.
+// Polls the gateway, and tracks whether its last answer is still current.
 
 const POLL_MS = 1000;
 // A long list of limits is fetched less often: a second later for each thousand, up to five.
 const LIMITS_PER_SECOND = 1000;
-const LONGEST_PAUSE_SECONDS = 5;
+const MAX_PAUSE_SECONDS = 5;
 // The API lists clients for this many limits. A few others are asked about one by one.
 const LIMITS_WITH_LISTS = 100;
-const MOST_EXTRA_CALLS = 10;
+const MAX_EXTRA_CALLS = 10;
 
 class Feed {
   status = null;
@@ -80,7 +80,7 @@ class Feed {
     try {
       const limits = await this.#api.limits();
       if (limits.length > LIMITS_WITH_LISTS) await this.#addMissingLists(limits);
-      const pause = Math.min(Math.floor(limits.length / LIMITS_PER_SECOND), LONGEST_PAUSE_SECONDS);
+      const pause = Math.min(Math.floor(limits.length / LIMITS_PER_SECOND), MAX_PAUSE_SECONDS);
       this.#limitsDueAt = performance.now() + 1000 * pause;
       this.#listener.onLimits(this.status.now, limits);
       this.limitsFailure = null;
@@ -99,6 +99,6 @@ class Feed {
       .map((name) => byName.get(name))
       .filter(lacksLists);
     const complete = async (limit) => Object.assign(limit, ...(await this.#api.limits(limit.name)));
-    await Promise.all(lacking.slice(0, MOST_EXTRA_CALLS).map(complete));
+    await Promise.all(lacking.slice(0, MAX_EXTRA_CALLS).map(complete));
   }
 }

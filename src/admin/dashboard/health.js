@@ -13,7 +13,7 @@ class HealthPanel {
     pageSize: 10,
     fill(row, { name, tone, state, detail = "" }) {
       setText(row.name, name);
-      setLight(row.state, tone, state);
+      setIndicator(row.state, tone, state);
       setText(row.detail, detail);
     },
   });
@@ -25,8 +25,8 @@ class HealthPanel {
   }
 }
 
-function verdict(isWell, well, unwell) {
-  return isWell ? { tone: "good", state: well } : { tone: "bad", state: unwell };
+function stateOf(isHealthy, healthy, unhealthy) {
+  return isHealthy ? { tone: "good", state: healthy } : { tone: "bad", state: unhealthy };
 }
 
 function* gatewayChecks(status) {
@@ -34,7 +34,7 @@ function* gatewayChecks(status) {
   yield { name: "Uptime", tone: "good", state: formatDuration(status.now - status.started) };
   yield {
     name: "Config",
-    ...verdict(reload.ok, `Loaded ${formatTime(reload.time)}`, "Has errors"),
+    ...stateOf(reload.ok, `Loaded ${formatTime(reload.time)}`, "Has errors"),
   };
   yield {
     name: "Connections",
@@ -43,9 +43,9 @@ function* gatewayChecks(status) {
   };
   if (store) {
     const past = `${plural(store.outages, "outage")}, ${plural(store.fallbacks, "request")} decided without it`;
-    yield { name: "Store", ...verdict(store.up, "Up", "Down"), detail: store.outages ? past : "" };
+    yield { name: "Store", ...stateOf(store.up, "Up", "Down"), detail: store.outages ? past : "" };
   }
-  if (saving !== null) yield { name: "State file", ...verdict(saving, "Saving", "Not saving") };
+  if (saving !== null) yield { name: "State file", ...stateOf(saving, "Saving", "Not saving") };
   if (status.dropped_log_lines > 0) {
     const state = `${plural(status.dropped_log_lines, "line")} dropped`;
     yield { name: "Access log", tone: "refused", state };
@@ -55,7 +55,7 @@ function* gatewayChecks(status) {
 function upstreamCheck({ name, servers }) {
   const down = servers.filter((server) => !server.up).map((server) => server.url);
   const up = servers.length - down.length;
-  const check = { name: `Upstream ${name}`, ...verdict(up > 0, "Up", "Down") };
+  const check = { name: `Upstream ${name}`, ...stateOf(up > 0, "Up", "Down") };
   if (servers.length === 1) return check;
   return {
     ...check,

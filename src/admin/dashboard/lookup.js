@@ -91,7 +91,7 @@ class LookupPanel {
     if (hasFailed) return false;
     Object.assign(counter, counterOf(limit, keys, answer));
     setText(this.#result.key, counter.label);
-    setLight(this.#result.state, ...describeState(limit, answer));
+    setIndicator(this.#result.state, ...describeState(limit, answer));
     this.#meter.show(limit, answer);
     this.#result.reset.setAttribute("aria-label", `Reset ${counter.label} on ${limit.name}`);
     return true;

@@ -45,9 +45,9 @@ function render() {
   const main = document.querySelector("main");
   main.hidden = byId("filter").hidden = !status || isLocked;
   main.classList.toggle("stale", failure !== null);
-  if (isLocked) setLight(byId("connection"), "", "Locked");
-  else if (failure) setLight(byId("connection"), "bad", "No answer");
-  else setLight(byId("connection"), "good", "Live");
+  if (isLocked) setIndicator(byId("connection"), "", "Locked");
+  else if (failure) setIndicator(byId("connection"), "bad", "No answer");
+  else setIndicator(byId("connection"), "good", "Live");
   notices.show(feed);
   if (main.hidden) return;
 

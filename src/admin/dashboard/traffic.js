@@ -4,7 +4,7 @@ const HISTORY_SECONDS = 60;
 // The figures beside a chart are averages over this long, so that they can be read.
 const AVERAGE_SECONDS = 5;
 // Over a shorter time than this, one request would be drawn as a spike.
-const SHORTEST_SAMPLE_SECONDS = 0.5;
+const MIN_SAMPLE_SECONDS = 0.5;
 const OUTCOMES = ["allowed", "refused", "other"];
 const NO_TRAFFIC = Object.freeze({ allowed: 0, refused: 0, other: 0 });
 
@@ -32,7 +32,7 @@ class Traffic {
       // The clock was set back.
       this.#dropBefore(Infinity);
     } else if (this.#last) {
-      if (time - this.#last.time < SHORTEST_SAMPLE_SECONDS) return;
+      if (time - this.#last.time < MIN_SAMPLE_SECONDS) return;
       if (time - this.#last.time < HISTORY_SECONDS) this.#addSample(time, totals);
       this.#dropBefore(time - HISTORY_SECONDS);
     }

@@ -1,4 +1,4 @@
-// Where one counter stands.
+// The usage of one counter.
 
 function isExhausted(usage) {
   return usage.banned || usage.remaining === 0;
@@ -11,7 +11,7 @@ function fillOf(usage) {
 }
 
 function describeUse({ used, limit, banned }) {
-  // A ban outlasts the count that earned it.
+  // A ban outlasts the count that caused it.
   if (banned) return "Shut out";
   // Only a request can tell this key's plan.
   if (limit === undefined) return `${formatCount(used)} used`;
