@@ -1,10 +1,9 @@
-#include "admin/counter_api.hpp"
-
 #include <boost/json/value.hpp>
 #include <format>
-#include <numeric>
+#include <set>
 
-#include "admin/lookup.hpp"
+#include "admin/counter_finder.hpp"
+#include "admin/handlers.hpp"
 #include "admission/describe.hpp"
 #include "admission/replies.hpp"
 #include "base/log.hpp"
@@ -22,8 +21,8 @@ using telemetry::LimitCounts;
 using telemetry::RankedKey;
 
 constexpr std::size_t keys_listed = 10;
-constexpr std::size_t usual_limits_detailed = 100;
-constexpr std::size_t most_limits_detailed = 500;
+constexpr std::size_t default_limits_detailed = 100;
+constexpr std::size_t max_limits_detailed = 500;
 
 std::string only_parameter(const AdminRequest& request, std::string_view name) {
   const std::vector<std::string> values = request.parameters(name);
@@ -31,21 +30,21 @@ std::string only_parameter(const AdminRequest& request, std::string_view name) {
   return values.empty() ? "" : values.front();
 }
 
-void fill_usage(json::object& object, const NamedCounter& counter, const DecisionEntry& answer) {
-  admission::add_usage(object, answer);
-  object["banned"] = answer.result.banned;
-  if (answer.has_overflowed()) object["overflow"] = true;
+void fill_usage(json::object& object, const NamedCounter& counter, const DecisionEntry& entry) {
+  admission::add_usage(object, entry);
+  object["banned"] = entry.result.banned;
+  if (entry.has_overflowed()) object["overflow"] = true;
   if (counter.knows_rate) return;
   object.erase("limit");
   object.erase("remaining");
 }
 
-void answer_usage(AdminRequest& request, const NamedCounter& counter, const DecisionEntry& answer,
-                  bool is_sure) {
-  if (!is_sure)
+void send_usage(AdminRequest& request, const NamedCounter& counter, const DecisionEntry& entry,
+                bool is_authoritative) {
+  if (!is_authoritative)
     return request.send_error(503, "The store that keeps this counter cannot be reached.");
   json::object usage{{"key", counter.key}, {"name", counter.name}};
-  fill_usage(usage, counter, answer);
+  fill_usage(usage, counter, entry);
   request.answer(200, usage);
 }
 
@@ -53,7 +52,7 @@ std::vector<limit::CounterCheck> checks_of(const std::vector<NamedCounter>& coun
   return counters | std::views::transform(&NamedCounter::check) | std::ranges::to<std::vector>();
 }
 
-// The answer to /api/limits, with blanks for the usage that has yet to be read.
+// The answer to /api/limits, with placeholders for the usage that has yet to be read.
 class LimitsReport {
  public:
   LimitsReport(std::shared_ptr<const telemetry::Metrics> metrics, SteadyTime now)
@@ -75,20 +74,22 @@ class LimitsReport {
                         {"busiest", json::array()},
                         {"most_refused", json::array()}};
     if (limit.per.empty() && (in_detail || !is_shared)) {
-      leave_blank(object["usage"].emplace_object(), Lookup(*metrics_, limit, now_).meanings({})[0]);
+      add_placeholder(object["usage"].emplace_object(),
+                      CounterFinder(*metrics_, limit, now_).candidates({})[0]);
     } else if (in_detail) {
-      const Lookup lookup(*metrics_, limit, now_);
-      list_keys(lookup, lookup.busiest(), object["busiest"].as_array());
-      list_keys(lookup, lookup.most_refused(), object["most_refused"].as_array());
+      const CounterFinder finder(*metrics_, limit, now_);
+      list_keys(finder, finder.busiest(), object["busiest"].as_array());
+      list_keys(finder, finder.most_refused(), object["most_refused"].as_array());
     }
     limits_.push_back(std::move(object));
   }
 
   const std::vector<NamedCounter>& counters() const { return counters_; }
 
-  json::object complete(std::span<const DecisionEntry> answers) {
-    for (std::size_t index = 0; index < answers.size(); ++index) {
-      fill_usage(*blanks_[index], counters_[index], answers[index]);
+  json::object complete(std::span<const DecisionEntry> entries) {
+    for (const auto& [placeholder, counter, entry] :
+         std::views::zip(placeholders_, counters_, entries)) {
+      fill_usage(*placeholder, counter, entry);
     }
     json::object report;
     report["limits"] = std::move(limits_);
@@ -101,62 +102,56 @@ class LimitsReport {
     return found == ranked_keys.end() ? 0 : found->count;
   }
 
-  void list_keys(const Lookup& lookup, std::span<const RankedKey> ranked_keys, json::array& list) {
-    ranked_keys = ranked_keys.first(std::min(ranked_keys.size(), keys_listed));
-    list.reserve(ranked_keys.size());
-    for (const RankedKey& ranked : ranked_keys) {
-      const NamedCounter counter = lookup.counter_of(ranked);
-      const std::uint64_t refused = count_in(lookup.most_refused(), ranked.key);
-      const std::uint64_t requests = std::max(count_in(lookup.busiest(), ranked.key), refused);
+  void list_keys(const CounterFinder& finder, std::span<const RankedKey> ranked_keys,
+                 json::array& list) {
+    list.reserve(std::min(ranked_keys.size(), keys_listed));
+    for (const RankedKey& ranked : ranked_keys | std::views::take(keys_listed)) {
+      const NamedCounter counter = finder.counter_of(ranked);
+      const std::uint64_t refused = count_in(finder.most_refused(), ranked.key);
+      const std::uint64_t requests = std::max(count_in(finder.busiest(), ranked.key), refused);
       json::object object{{"key", counter.key},
                           {"name", counter.name},
                           {"requests", requests},
                           {"refused", refused}};
-      leave_blank(list.emplace_back(std::move(object)).as_object(), counter);
+      add_placeholder(list.emplace_back(std::move(object)).as_object(), counter);
     }
   }
 
-  // Moving a JSON container leaves its elements where they are, so the blank can be found again.
-  void leave_blank(json::object& blank, const NamedCounter& counter) {
-    blanks_.push_back(&blank);
+  // Moving a JSON container leaves its elements where they are, so the pointer stays valid.
+  void add_placeholder(json::object& placeholder, const NamedCounter& counter) {
+    placeholders_.push_back(&placeholder);
     counters_.push_back(counter);
   }
 
   std::shared_ptr<const telemetry::Metrics> metrics_;
   SteadyTime now_;
   json::array limits_;
-  std::vector<json::object*> blanks_;
+  std::vector<json::object*> placeholders_;
   std::vector<NamedCounter> counters_;
 };
 
-// For each limit, whether it is one of the first `count`: those that refuse, and then those that
-// had a request most recently.
-std::vector<bool> find_liveliest(const telemetry::Metrics& metrics, std::size_t count,
-                                 SteadyTime now) {
-  std::vector<std::pair<bool, SteadyTime>> activity;
+// The first `count` limits: those that are refusing, and then those with the most recent request.
+std::set<const Limit*> find_most_active(const telemetry::Metrics& metrics, std::size_t count,
+                                        SteadyTime now) {
+  using Activity = std::pair<bool, SteadyTime>;
+  std::vector<std::pair<const Limit*, Activity>> limits;
   for (const Limit* limit : metrics.policy().every_limit()) {
-    auto& latest = activity.emplace_back(false, SteadyTime::min());
+    Activity latest{false, SteadyTime::min()};
     metrics.of(*limit).for_each([&](const LimitCounts& counts) {
       const bool refuses = counts.last_refusal.load() > now - telemetry::TopKeys::period;
       latest = std::max(latest, {refuses, counts.last_request.load()});
     });
+    limits.emplace_back(limit, latest);
   }
-  std::vector<std::size_t> positions(activity.size());
-  std::iota(positions.begin(), positions.end(), 0);
-  std::ranges::sort(positions, [&](std::size_t one, std::size_t other) {
-    return std::tie(activity[other], one) < std::tie(activity[one], other);
-  });
-  positions.resize(std::min(count, positions.size()));
-  std::vector<bool> is_lively(activity.size());
-  for (const std::size_t position : positions) is_lively[position] = true;
-  return is_lively;
+  std::ranges::stable_sort(limits, std::greater(), [](const auto& one) { return one.second; });
+  return {std::from_range, limits | std::views::keys | std::views::take(count)};
 }
 
 std::size_t limits_to_detail(const AdminRequest& request) {
   const std::string top = only_parameter(request, "top");
-  const auto count = top.empty() ? usual_limits_detailed : parse_number<std::size_t>(top);
-  if (count && *count <= most_limits_detailed) return *count;
-  throw ApiError(400, std::format("\"top\" is a number from 0 to {}.", most_limits_detailed));
+  const auto count = top.empty() ? default_limits_detailed : parse_number<std::size_t>(top);
+  if (count && *count <= max_limits_detailed) return *count;
+  throw ApiError(400, std::format("\"top\" is a number from 0 to {}.", max_limits_detailed));
 }
 
 }  // namespace
@@ -164,31 +159,32 @@ std::size_t limits_to_detail(const AdminRequest& request) {
 void serve_usage(AdminRequest& request, const GatewayView& view, StoreClient& store,
                  Purpose purpose) {
   const Limit& limit = find_limit(view.policy(), only_parameter(request, "limit"));
-  const std::vector<NamedCounter> meanings =
-      Lookup(*view.metrics, limit, request.loop().now().steady).meanings(request.parameters("key"));
+  const std::vector<NamedCounter> candidates =
+      CounterFinder(*view.metrics, limit, request.loop().now().steady)
+          .candidates(request.parameters("key"));
 
-  const auto on_read = [&request, &store, &limit, purpose, meanings, kept = view.metrics](
-                           std::span<const DecisionEntry> answers, bool is_sure) {
-    const auto in_use = std::ranges::find_if(answers, [](const DecisionEntry& entry) {
+  const auto on_read = [&request, &store, &limit, purpose, candidates, keep_alive = view.metrics](
+                           std::span<const DecisionEntry> entries, bool is_authoritative) {
+    const auto in_use = std::ranges::find_if(entries, [](const DecisionEntry& entry) {
       return entry.result.usage.used > 0 || entry.result.banned;
     });
-    const std::size_t meant = in_use == answers.end() ? 0 : in_use - answers.begin();
-    const NamedCounter& counter = meanings[meant];
-    if (purpose == Purpose::read || !is_sure) {
-      return answer_usage(request, counter, answers[meant], is_sure);
+    const std::size_t chosen = in_use == entries.end() ? 0 : in_use - entries.begin();
+    const NamedCounter& counter = candidates[chosen];
+    if (purpose == Purpose::read || !is_authoritative) {
+      return send_usage(request, counter, entries[chosen], is_authoritative);
     }
-    if (answers[meant].has_overflowed()) {
+    if (entries[chosen].has_overflowed()) {
       return request.send_error(409,
                                 "The limit is full, so this key shares a counter with others. "
                                 "Raise its max_keys to give the key one of its own.");
     }
     store.ask(purpose, {&counter.check, 1},
-              [&request, &limit, counter, kept](auto after, bool is_done) {
+              [&request, &limit, counter, keep_alive](auto after, bool is_done) {
                 if (is_done) log::info("reset {} under limit {}", counter.name, limit.quoted_name);
-                answer_usage(request, counter, after.front(), is_done);
+                send_usage(request, counter, after.front(), is_done);
               });
   };
-  store.ask(Purpose::read, checks_of(meanings), on_read);
+  store.ask(Purpose::read, checks_of(candidates), on_read);
 }
 
 void serve_limits(AdminRequest& request, const GatewayView& view, StoreClient& store) {
@@ -198,16 +194,15 @@ void serve_limits(AdminRequest& request, const GatewayView& view, StoreClient& s
   if (const std::string name = only_parameter(request, "limit"); !name.empty()) {
     report->add(find_limit(policy, name), true);
   } else {
-    const std::vector<bool> is_lively =
-        find_liveliest(*view.metrics, limits_to_detail(request), now);
-    for (const Limit& limit : policy.limits) report->add(limit, is_lively[limit.position]);
-    // Of interest only once it is in somebody's way.
+    const auto detailed = find_most_active(*view.metrics, limits_to_detail(request), now);
+    for (const Limit& limit : policy.limits) report->add(limit, detailed.contains(&limit));
+    // Listed only once it has refused a request.
     const Limit& built_in = policy.built_in_limit;
     if (view.metrics->of(built_in).total(&LimitCounts::refused) > 0) report->add(built_in, true);
   }
   store.ask(Purpose::read, checks_of(report->counters()),
-            [&request, report](auto answers, bool /*is_sure*/) {
-              request.answer(200, report->complete(answers));
+            [&request, report](auto entries, bool /*is_authoritative*/) {
+              request.answer(200, report->complete(entries));
             });
 }
 

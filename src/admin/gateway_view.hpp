@@ -15,8 +15,9 @@
 
 namespace penstock::admin {
 
-// The parts of a gateway that last as long as it does. Each is safe to use from any thread.
-struct Vitals {
+// All that the admin API can see of its gateway.
+struct GatewayView {
+  // These last as long as the gateway does, and are safe to use from any thread.
   const telemetry::AccessLog& access_log;
   // Null if there is none.
   shared::Status* store = nullptr;
@@ -26,11 +27,8 @@ struct Vitals {
   std::function<std::uint64_t()> count_refused_connections;
   // Whether the last save of the counters worked; absent when nothing is saved.
   std::function<std::optional<bool>()> is_saving;
-};
 
-// All that the admin API can see of its gateway.
-struct GatewayView {
-  Vitals vitals;
+  // These change at each reload.
   AdminSettings settings;
   std::shared_ptr<const telemetry::Metrics> metrics;
   std::vector<std::shared_ptr<upstream::Target>> targets;

@@ -1,7 +1,6 @@
-#include "admin/page.hpp"
-
 #include <format>
 
+#include "admin/handlers.hpp"
 #include "admin/page_text.hpp"
 #include "base/digest.hpp"
 
@@ -13,7 +12,7 @@ std::string_view between(std::string_view opening, std::string_view closing) {
   return page_text.substr(start, page_text.find(closing, start) - start);
 }
 
-// The browser runs the page's own script and nothing else, whatever a name or a key may spell.
+// The browser runs the page's own script and nothing else, whatever a name or a key contains.
 std::string security_policy() {
   return std::format(
       "default-src 'none'; script-src 'sha256-{}'; style-src 'sha256-{}'; img-src data:; "

@@ -1,5 +1,3 @@
-#include "admin/prometheus.hpp"
-
 #include <unistd.h>
 
 #include <ctime>
@@ -7,6 +5,7 @@
 #include <fstream>
 #include <set>
 
+#include "admin/handlers.hpp"
 #include "base/unicode.hpp"
 #include "limit/counters.hpp"
 
@@ -20,14 +19,14 @@ using telemetry::RouteCounts;
 
 std::string label(std::string_view name, std::string_view value) {
   std::string text = std::string(name) + "=\"";
-  for (const char letter : as_valid_utf8(value)) {
-    if (letter == '"' || letter == '\\' || letter == '\n') text += '\\';
-    text += letter == '\n' ? 'n' : letter;
+  for (const char character : as_valid_utf8(value)) {
+    if (character == '"' || character == '\\' || character == '\n') text += '\\';
+    text += character == '\n' ? 'n' : character;
   }
   return text + '"';
 }
 
-class Exposition {
+class MetricsWriter {
  public:
   // A name that ends in _total is a counter's, and any other a gauge's, unless `type` says.
   void begin(std::string_view name, std::string_view help, std::string_view type = {}) {
@@ -47,7 +46,7 @@ class Exposition {
     add({}, value);
   }
 
-  std::string take() { return std::move(text_); }
+  const std::string& text() const { return text_; }
 
  private:
   std::string text_;
@@ -68,15 +67,15 @@ std::vector<LabelledRoute> labelled_routes(const admission::Policy& policy) {
 }
 
 // Only the two main series of a route exist before they have counted anything.
-void add_requests(Exposition& out, const telemetry::Metrics& metrics,
+void add_requests(MetricsWriter& out, const telemetry::Metrics& metrics,
                   const std::vector<LabelledRoute>& routes) {
   out.begin("penstock_requests_total", "Requests, by what the gateway decided.");
   for (const auto& [labels, route] : routes) {
-    for (std::size_t index = 0; index < admission::outcome_names.size(); ++index) {
+    for (const auto [index, name] : std::views::enumerate(admission::outcome_names)) {
       const auto outcome = static_cast<Outcome>(index);
       const std::uint64_t count = metrics.requests(route, outcome);
       if (count == 0 && (route == nullptr || outcome > Outcome::limited)) continue;
-      out.add(std::format(R"({},outcome="{}")", labels, admission::outcome_names[index]), count);
+      out.add(std::format(R"({},outcome="{}")", labels, name), count);
     }
   }
   out.begin("penstock_responses_total", "Responses, the gateway's own included, by status class.");
@@ -89,7 +88,7 @@ void add_requests(Exposition& out, const telemetry::Metrics& metrics,
   }
 }
 
-void add_histograms(Exposition& out, const telemetry::Metrics& metrics,
+void add_histograms(MetricsWriter& out, const telemetry::Metrics& metrics,
                     const std::vector<LabelledRoute>& routes, Histogram RouteCounts::* member) {
   std::vector<std::string> bounds;
   bounds.reserve(Histogram::bounds.size() + 1);
@@ -111,14 +110,13 @@ void add_histograms(Exposition& out, const telemetry::Metrics& metrics,
   }
 }
 
-void add_limits(Exposition& out, const telemetry::Metrics& metrics) {
+void add_limits(MetricsWriter& out, const telemetry::Metrics& metrics) {
   using admission::Limit;
   using limit::Event;
   using telemetry::LimitCounts;
   const std::vector<const Limit*> limits = metrics.policy().every_limit();
   std::vector<std::string> labels(limits.size());
-  std::ranges::transform(limits, labels.begin(),
-                         [](const Limit* limit) { return label("limit", limit->name); });
+  for (const Limit* limit : limits) labels[limit->position] = label("limit", limit->name);
   const auto add = [&](std::string_view name, std::string_view help, auto value_of) {
     out.begin(name, help);
     for (const Limit* limit : limits) out.add(labels[limit->position], value_of(*limit));
@@ -142,7 +140,7 @@ void add_limits(Exposition& out, const telemetry::Metrics& metrics) {
       [](const Limit& limit) { return limit.counters->max_keys(); });
 }
 
-void add_upstreams(Exposition& out, const GatewayView& view) {
+void add_upstreams(MetricsWriter& out, const GatewayView& view) {
   out.begin("penstock_upstream_server_up", "0 if the server fails requests or its health check.");
   // A server may be listed twice, to give it twice the load.
   std::set<std::string> seen;
@@ -156,7 +154,7 @@ void add_upstreams(Exposition& out, const GatewayView& view) {
   }
 }
 
-void add_store(Exposition& out, const shared::Status& store) {
+void add_store(MetricsWriter& out, const shared::Status& store) {
   out.add_single("penstock_store_up", "0 while any part of the store cannot be used.",
                  +store.is_up());
   out.add_single("penstock_store_outages_total", "Times that the store went down.",
@@ -170,9 +168,8 @@ void add_store(Exposition& out, const shared::Status& store) {
                  store.dropped_adjustments.load());
 }
 
-void add_gateway(Exposition& out, const GatewayView& view) {
-  const Vitals& vitals = view.vitals;
-  if (const auto is_saving = vitals.is_saving()) {
+void add_gateway(MetricsWriter& out, const GatewayView& view) {
+  if (const auto is_saving = view.is_saving()) {
     out.add_single("penstock_state_saving", "0 while the state file cannot be written.",
                    +*is_saving);
   }
@@ -180,26 +177,26 @@ void add_gateway(Exposition& out, const GatewayView& view) {
                  +view.reload_errors.empty());
   out.add_single("penstock_config_last_reload_success_timestamp_seconds",
                  "When the config in use was loaded.", epoch_seconds(view.last_good_reload));
-  out.add_single("penstock_connections", "Client connections.", vitals.count_connections());
+  out.add_single("penstock_connections", "Client connections.", view.count_connections());
   out.add_single("penstock_max_connections", "The bound on client connections.",
-                 vitals.max_connections);
+                 view.max_connections);
   out.add_single("penstock_connections_refused_total",
                  "Newcomers that were turned away at max_connections.",
-                 vitals.count_refused_connections());
+                 view.count_refused_connections());
   out.add_single("penstock_buffer_memory_bytes", "Memory held for connections and requests.",
-                 vitals.memory.total());
+                 view.memory.total());
   out.add_single("penstock_buffer_memory_limit_bytes", "The bound on it, buffer_memory.",
-                 vitals.memory.limit());
+                 view.memory.limit());
   out.add_single("penstock_buffer_memory_refusals_total",
                  "Requests and connections that were given up for lack of memory.",
-                 vitals.memory.refusals.load());
+                 view.memory.refusals.load());
   out.add_single("penstock_access_log_dropped_lines_total", "Lines that could not be written.",
-                 vitals.access_log.dropped_lines());
+                 view.access_log.dropped_lines());
   out.begin("penstock_build_info", "Always 1.");
   out.add(label("version", PENSTOCK_VERSION), 1);
 }
 
-void add_process(Exposition& out, const GatewayView& view) {
+void add_process(MetricsWriter& out, const GatewayView& view) {
   long pages = 0;
   long resident_pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> resident_pages;
@@ -213,8 +210,8 @@ void add_process(Exposition& out, const GatewayView& view) {
 
 }  // namespace
 
-std::string prometheus_text(const GatewayView& view) {
-  Exposition out;
+void serve_metrics(AdminRequest& request, const GatewayView& view) {
+  MetricsWriter out;
   const telemetry::Metrics& metrics = *view.metrics;
   const std::vector<LabelledRoute> routes = labelled_routes(view.policy());
   add_requests(out, metrics, routes);
@@ -226,10 +223,10 @@ std::string prometheus_text(const GatewayView& view) {
   add_histograms(out, metrics, routes, &RouteCounts::upstream_response);
   add_limits(out, metrics);
   add_upstreams(out, view);
-  if (view.vitals.store != nullptr) add_store(out, *view.vitals.store);
+  if (view.store != nullptr) add_store(out, *view.store);
   add_gateway(out, view);
   add_process(out, view);
-  return out.take();
+  request.answer(200, "text/plain; version=0.0.4; charset=utf-8", out.text());
 }
 
 }  // namespace penstock::admin

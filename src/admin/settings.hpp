@@ -10,8 +10,8 @@ struct AdminSettings {
   net::ListenerSettings listener;
   // Empty for none.
   std::string token;
-  // If the port is taken, any other will do.
-  bool may_move = false;
+  // If the port is taken, use any free one.
+  bool may_change_port = false;
 };
 
 }  // namespace penstock::admin

@@ -1,6 +1,6 @@
-#include "admin/status.hpp"
-
 #include <boost/json/value.hpp>
+
+#include "admin/handlers.hpp"
 
 namespace penstock::admin {
 namespace {
@@ -39,35 +39,34 @@ json::array upstream_health(const GatewayView& view) {
 
 json::value store_health(const shared::Status* store) {
   if (store == nullptr) return nullptr;
-  constexpr std::array reactions{"local", "allow", "deny"};
+  constexpr std::array actions{"local", "allow", "deny"};
   return json::object{
       {"up", store->is_up()},
-      {"on_failure", reactions.at(static_cast<std::size_t>(store->settings.on_failure))},
+      {"on_failure", actions.at(static_cast<std::size_t>(store->settings.on_failure))},
       {"outages", store->outages.load()},
       {"fallbacks", store->fallbacks.load()}};
 }
 
 }  // namespace
 
-json::object status_of(const GatewayView& view, WallTime now) {
-  const Vitals& vitals = view.vitals;
+void serve_status(AdminRequest& request, const GatewayView& view) {
   const std::vector<std::string>& errors = view.reload_errors;
-  const std::optional<bool> is_saving = vitals.is_saving();
+  const std::optional<bool> is_saving = view.is_saving();
   json::object status{{"version", PENSTOCK_VERSION},
                       {"started", epoch_seconds(view.started)},
-                      {"now", epoch_seconds(now)},
-                      {"connections", vitals.count_connections()},
-                      {"max_connections", vitals.max_connections},
-                      {"dropped_log_lines", vitals.access_log.dropped_lines()}};
+                      {"now", epoch_seconds(request.loop().now().wall)},
+                      {"connections", view.count_connections()},
+                      {"max_connections", view.max_connections},
+                      {"dropped_log_lines", view.access_log.dropped_lines()}};
   status["reload"] = json::object{{"ok", errors.empty()},
                                   {"time", epoch_seconds(view.last_reload)},
                                   {"errors", json::array(errors.begin(), errors.end())}};
   status["saving"] = is_saving ? json::value(*is_saving) : json::value();
-  status["store"] = store_health(vitals.store);
+  status["store"] = store_health(view.store);
   status["upstreams"] = upstream_health(view);
   status["unrouted"] = view.metrics->requests(nullptr, admission::Outcome::no_route);
   status["routes"] = route_totals(*view.metrics);
-  return status;
+  request.answer(200, status);
 }
 
 }  // namespace penstock::admin

@@ -2,10 +2,10 @@
 
 namespace penstock::admin {
 
-class StoreClient::Question final : public Link<StoreClient>, limit::AnswerListener {
+class StoreClient::StoreQuery final : public Link<StoreClient>, limit::AnswerListener {
  public:
-  Question(StoreClient& client, limit::Purpose purpose, std::span<const limit::CounterCheck> checks,
-           OnAnswer on_answer)
+  StoreQuery(StoreClient& client, limit::Purpose purpose,
+             std::span<const limit::CounterCheck> checks, OnAnswer on_answer)
       : client_(client), decision_{.listener = this}, on_answer_(std::move(on_answer)) {
     decision_.start({checks, purpose, client.loop_.now().steady});
   }
@@ -17,7 +17,7 @@ class StoreClient::Question final : public Link<StoreClient>, limit::AnswerListe
                                        ? limit::Verdict::admitted
                                        : client_.store_->decide(decision_, client_.loop_.now());
     if (verdict == limit::Verdict::pending) return;
-    const std::unique_ptr<Question> answered(this);
+    const std::unique_ptr<StoreQuery> answered(this);
     const bool used_fallback = std::ranges::any_of(decision_.entries, [](const auto& entry) {
       return entry.result.counted_by == limit::CountedBy::fallback;
     });
@@ -30,23 +30,23 @@ class StoreClient::Question final : public Link<StoreClient>, limit::AnswerListe
   StoreClient& client_;
   limit::Decision decision_;
   OnAnswer on_answer_;
-  net::Task ask_again_ = net::Task::of<&Question::ask>(this);
+  net::Task ask_again_ = net::Task::of<&StoreQuery::ask>(this);
 };
 
 StoreClient::StoreClient(net::Loop& loop, std::unique_ptr<limit::Store> store)
     : loop_(loop), store_(std::move(store)) {}
 
 StoreClient::~StoreClient() {
-  questions_.clear_and_dispose([](Question* question) {
-    question->withdraw();
-    delete question;
+  queries_.clear_and_dispose([](StoreQuery* query) {
+    query->withdraw();
+    delete query;
   });
 }
 
 void StoreClient::ask(limit::Purpose purpose, std::span<const limit::CounterCheck> checks,
                       OnAnswer on_answer) {
-  questions_.push_back(*new Question(*this, purpose, checks, std::move(on_answer)));
-  questions_.back().ask();
+  queries_.push_back(*new StoreQuery(*this, purpose, checks, std::move(on_answer)));
+  queries_.back().ask();
 }
 
 }  // namespace penstock::admin

@@ -3,7 +3,6 @@
 #include <functional>
 #include <memory>
 #include <span>
-#include <vector>
 
 #include "limit/store.hpp"
 #include "net/loop.hpp"
@@ -14,8 +13,9 @@ namespace penstock::admin {
 class StoreClient {
  public:
   // `is_sure` is false if the store could not be asked: nothing was reset, and what was read is
-  // this node's last knowledge.
-  using OnAnswer = std::function<void(std::span<const limit::DecisionEntry> entries, bool is_sure)>;
+  // this node's last known value.
+  using OnAnswer =
+      std::function<void(std::span<const limit::DecisionEntry> entries, bool is_authoritative)>;
 
   StoreClient(net::Loop& loop, std::unique_ptr<limit::Store> store);
   ~StoreClient();
@@ -24,11 +24,11 @@ class StoreClient {
   void ask(limit::Purpose purpose, std::span<const limit::CounterCheck> checks, OnAnswer on_answer);
 
  private:
-  class Question;
+  class StoreQuery;
 
   net::Loop& loop_;
   std::unique_ptr<limit::Store> store_;
-  List<Question, StoreClient> questions_;
+  List<StoreQuery, StoreClient> queries_;
 };
 
 }  // namespace penstock::admin

@@ -1,5 +1,3 @@
-#include "cli/check.hpp"
-
 #include <filesystem>
 #include <format>
 #include <print>
@@ -7,7 +5,7 @@
 #include "admission/describe.hpp"
 #include "base/humanize.hpp"
 #include "base/text.hpp"
-#include "config/load.hpp"
+#include "cli/commands.hpp"
 
 namespace penstock::cli {
 namespace {
@@ -19,26 +17,26 @@ void print_route(const config::Config& config, const admission::Route& route) {
       std::format("{}{}{}{}{}", match.methods.text(), match.methods.names.empty() ? "" : " ",
                   match.host, route.path, match.exact ? " (exact)" : "");
   const bool has_own_name = !requests.contains(route.name);
-  std::print("\n{}{} -> {}\n", has_own_name ? route.name + ": " : "", requests,
-             config.settings.upstreams[route.action.upstream].name);
+  std::println("\n{}{} -> {}", has_own_name ? route.name + ": " : "", requests,
+               config.settings.upstreams[route.action.upstream].name);
   if (policy.identity.reject_unknown) {
-    std::print("  {}\n", route.is_public ? "public" : "needs a known key");
+    std::println("  {}", route.is_public ? "public" : "needs a known key");
   }
-  if (route.limits.empty()) std::print("  no limit\n");
+  if (route.limits.empty()) std::println("  no limit");
   for (const auto& [limit, terms] : route.limits) {
-    std::print("  {}{}, {}{}\n", limit->name == route.name ? "" : limit->name + ": ",
-               describe_rates(*limit), describe_counters(*limit),
-               !policy.has_store       ? ""
-               : policy.shares(*limit) ? ", across all nodes"
-                                       : ", on each node");
+    std::println("  {}{}, {}{}", limit->name == route.name ? "" : limit->name + ": ",
+                 describe_rates(*limit), describe_counters(*limit),
+                 !policy.has_store       ? ""
+                 : policy.shares(*limit) ? ", across all nodes"
+                                         : ", on each node");
     const std::vector<std::string> details = describe_details(*limit, terms);
-    if (!details.empty()) std::print("    {}\n", join(details, "; "));
-    std::print("    worst-case burst: {}\n", describe_worst_burst(*limit));
+    if (!details.empty()) std::println("    {}", join(details, "; "));
+    std::println("    worst-case burst: {}", describe_worst_burst(*limit));
   }
 }
 
-// What would stop `run` whoever runs it. Permissions are left out, since that is often not the user
-// who checks.
+// What would stop `run` for any user. Permissions are not checked, since `run` often has another
+// user than `check`.
 std::vector<std::string> find_unusable_paths(const config::Settings& settings,
                                              const std::string& config_path) {
   namespace fs = std::filesystem;
@@ -67,29 +65,22 @@ std::vector<std::string> find_unusable_paths(const config::Settings& settings,
 
 }  // namespace
 
-void print_errors(const std::vector<std::string>& errors) {
-  for (const std::string& error : errors) std::print(stderr, "{}\n", error);
+config::Config load_config(const std::string& path, const config::Overrides& overrides) {
+  config::Loaded loaded = config::load(path, overrides);
+  if (!loaded.policy) throw UsageError(join(loaded.errors, "\n"));
+  return loaded;
 }
 
-std::optional<config::Config> load_or_report(const std::string& config_path) {
-  config::Loaded loaded = config::load(config_path);
-  print_errors(loaded.errors);
-  return loaded.policy ? std::optional<config::Config>(std::move(loaded)) : std::nullopt;
-}
-
-int check(const std::string& config_path) {
-  const auto config = load_or_report(config_path);
-  if (!config) return 2;
-  const admission::Policy& policy = *config->policy;
-  const std::vector<std::string> errors = find_unusable_paths(config->settings, config_path);
-  print_errors(errors);
-  if (!errors.empty()) return 2;
+void check(const std::string& config_path) {
+  const config::Config config = load_config(config_path);
+  const admission::Policy& policy = *config.policy;
+  const std::vector<std::string> errors = find_unusable_paths(config.settings, config_path);
+  if (!errors.empty()) throw UsageError(join(errors, "\n"));
   const std::size_t clients = policy.identity.clients.all().size();
-  std::print("{} is valid: {}, {}{}\n", config_path, pluralized(policy.routes.size(), "route"),
-             pluralized(policy.limits.size(), "limit"),
-             clients == 0 ? "" : ", " + pluralized(clients, "client"));
-  for (const admission::Route& route : policy.routes) print_route(*config, route);
-  return 0;
+  std::println("{} is valid: {}, {}{}", config_path, pluralized(policy.routes.size(), "route"),
+               pluralized(policy.limits.size(), "limit"),
+               clients == 0 ? "" : ", " + pluralized(clients, "client"));
+  for (const admission::Route& route : policy.routes) print_route(config, route);
 }
 
 }  // namespace penstock::cli

@@ -10,25 +10,25 @@ namespace {
 
 using identity::KeySource;
 
-constexpr std::size_t most_hints = 4;
+constexpr std::size_t max_hints = 4;
 // A limit that takes more requests than this to reach makes a poor demonstration.
-constexpr limit::Units most_requests = 100;
+constexpr limit::Units max_requests = 100;
 
-std::string shell_word(std::string_view text) {
+std::string shell_quote(std::string_view text) {
   constexpr std::string_view plain =
       "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789:/._-";
   if (text.find_first_not_of(plain) == std::string_view::npos) return std::string(text);
   std::string word = "'";
-  for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string(1, letter);
+  for (const char character : text) word += character == '\'' ? "'\\''" : std::string(1, character);
   return word + "'";
 }
 
-// The arguments that make curl send a request which the route takes, with the limit's key.
+// The arguments that make curl send a request which the route matches, with the limit's key.
 std::string curl_arguments(const admission::Route& route, const admission::Limit* limit,
                            std::string_view base_url, std::string_view repetition) {
   std::string options;
   const auto add = [&](std::string_view option, const std::string& value) {
-    options += std::format("{} {} ", option, shell_word(value));
+    options += std::format("{} {} ", option, shell_quote(value));
   };
   const routing::RouteMatch& match = route.match;
   if (!match.methods.contains("GET")) add("-X", match.methods.names.front());
@@ -37,17 +37,17 @@ std::string curl_arguments(const admission::Route& route, const admission::Limit
         "Host: " + (match.host.starts_with('*') ? "demo" + match.host.substr(1) : match.host));
   }
   std::string url = std::string(base_url) + route.path;
-  std::erase_if(url, [](char letter) { return letter == '{' || letter == '}'; });
+  std::erase_if(url, [](char character) { return character == '{' || character == '}'; });
   std::string query(repetition);
   for (const KeySource& source : limit == nullptr ? std::vector<KeySource>() : limit->per) {
     if (source.kind == KeySource::Kind::header) add("-H", source.name + ": alice");
     if (source.kind == KeySource::Kind::cookie) add("-b", source.name + "=alice");
     if (source.kind == KeySource::Kind::query) query += "&" + source.name + "=alice";
   }
-  return options + shell_word(query.empty() ? url : url + "?" + query);
+  return options + shell_quote(query.empty() ? url : url + "?" + query);
 }
 
-// How many requests from a stranger are sure to run into the limit, if that can be told.
+// How many requests from an anonymous caller are sure to run into the limit, if that can be told.
 std::optional<limit::Units> requests_to_reach(const admission::LimitUse& use) {
   const admission::Limit& limit = *use.limit;
   const admission::Terms& terms = use.terms;
@@ -58,14 +58,14 @@ std::optional<limit::Units> requests_to_reach(const admission::LimitUse& use) {
   }
   const limit::Units fit =
       limit.allowance_for(nullptr, identity::anonymous_plan).capacity / terms.cost.units;
-  // A stranger is turned away before any limit can be shown.
+  // An anonymous caller is rejected before any limit can be shown.
   if (fit == 0 ||
       (limit.missing == admission::Missing::reject && limit.is_per(KeySource::Kind::client))) {
     return std::nullopt;
   }
   // A short window may well end while they are being sent.
   const limit::Units count = fit * (limit.shape.period < std::chrono::minutes(1) ? 2 : 1) + 2;
-  return count <= most_requests ? std::optional(count) : std::nullopt;
+  return count <= max_requests ? std::optional(count) : std::nullopt;
 }
 
 }  // namespace
@@ -76,12 +76,12 @@ std::string demo_hints(const admission::Policy& policy, std::string_view base_ur
   for (const admission::Route& route : policy.routes) {
     if (policy.identity.reject_unknown && !route.is_public) continue;
     const admission::Limit* tightest = nullptr;
-    limit::Units fewest = most_requests + 1;
+    limit::Units fewest = max_requests + 1;
     for (const admission::LimitUse& use : route.limits) {
       const limit::Units count = requests_to_reach(use).value_or(fewest);
       if (count < fewest) std::tie(tightest, fewest) = std::pair(use.limit, count);
     }
-    if (tightest == nullptr || ++hints > most_hints) continue;
+    if (tightest == nullptr || ++hints > max_hints) continue;
     text +=
         std::format("# {}: {}, {}\ncurl -s -o /dev/null -w '%{{http_code}}\\n' {}\n\n", route.name,
                     describe(*tightest, tightest->allowance_for(nullptr, identity::anonymous_plan)),

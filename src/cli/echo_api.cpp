@@ -12,7 +12,7 @@
 namespace penstock::cli {
 namespace {
 
-constexpr config::Timeouts usual_timeouts;
+constexpr config::Timeouts default_timeouts;
 
 void answer(http::ClientStream& stream, unsigned status, const boost::json::object& document) {
   const std::string body = boost::json::serialize(document) + "\n";
@@ -61,18 +61,19 @@ class Echo final : public net::LoopOwned, public http::StreamListener {
 EchoApi::EchoApi(net::Loop& loop)
     : loop_(loop),
       side_server_(loop, net::open_listener(IpAddress::parse("127.0.0.1"), 0), *this,
-                   {usual_timeouts.idle, usual_timeouts.idle, usual_timeouts.stall}, SIZE_MAX) {}
+                   {default_timeouts.idle, default_timeouts.idle, default_timeouts.stall},
+                   SIZE_MAX) {}
 
 upstream::ServerAddress EchoApi::server() const {
-  return server::own_server(side_server_.endpoint());
+  return server::local_server_address(side_server_.endpoint());
 }
 
 void EchoApi::on_request(http::ClientStream& stream, http::RequestHead& head) {
   stream.listen(*new Echo(loop_, stream, head));
   if (!head.fields.has(http::FieldId::expect)) return;
-  http::ResponseHead invitation;
-  invitation.status = 100;
-  stream.send_head(invitation);
+  http::ResponseHead interim;
+  interim.status = 100;
+  stream.send_head(interim);
 }
 
 void EchoApi::on_bad_request(http::ClientStream& stream, unsigned status, std::string_view detail) {

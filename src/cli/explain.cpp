@@ -1,16 +1,13 @@
-#include "cli/explain.hpp"
-
 #include <algorithm>
 #include <cassert>
 #include <format>
-#include <print>
-#include <stdexcept>
 
 #include "admission/describe.hpp"
 #include "admission/limiter.hpp"
 #include "admission/replies.hpp"
 #include "base/text.hpp"
-#include "cli/check.hpp"
+#include "cli/commands.hpp"
+#include "config/url.hpp"
 #include "limit/registry.hpp"
 
 namespace penstock::cli {
@@ -24,19 +21,14 @@ void make_head(const SampleRequest& sample, http::RequestHead& head) {
     const bool has_colon = line.contains(':');
     const std::string_view name = take_until(line, ':');
     if (!has_colon || !http::is_token(name)) {
-      throw std::invalid_argument("-H takes a header as 'Name: value'");
+      throw UsageError("-H takes a header as 'Name: value'");
     }
     head.fields.add(name, trim(line));
   }
-  std::string_view url = std::string_view(sample.url).substr(0, sample.url.find('#'));
-  if (!url.starts_with('/')) {
-    const std::size_t scheme_end = url.find("://");
-    if (scheme_end < url.find_first_of("/?")) url.remove_prefix(scheme_end + 3);
-    const std::string_view host = url.substr(0, url.find_first_of("/?"));
-    if (!head.fields.has(http::FieldId::host)) head.fields.add("Host", host);
-    url.remove_prefix(host.size());
-  }
-  head.target = url.starts_with('/') ? url : head.arena.join("/", url);
+  const std::string_view url = std::string_view(sample.url).substr(0, sample.url.find('#'));
+  const auto [scheme, host, target] = config::split_url(url);
+  if (!url.starts_with('/') && !head.fields.has(http::FieldId::host)) head.fields.add("Host", host);
+  head.target = target.starts_with('/') ? target : head.arena.join("/", target);
   head.has_body = !sample.body.empty();
   head.content_length = sample.body.size();
   head.method = sample.method;
@@ -115,9 +107,9 @@ std::string describe_result(const config::Settings& settings, const RequestConte
 
 }  // namespace
 
-std::string explanation(const config::Config& config, const SampleRequest& sample) {
+std::string explain(const config::Config& config, const SampleRequest& sample) {
   const auto address = IpAddress::parse(sample.ip);
-  if (!address) throw std::invalid_argument("--ip takes an IPv4 or IPv6 address");
+  if (!address) throw UsageError("--ip takes an IPv4 or IPv6 address");
   const http::Peer peer{*address, sample.ip};
   http::RequestHead head;
   make_head(sample, head);
@@ -141,18 +133,6 @@ std::string explanation(const config::Config& config, const SampleRequest& sampl
   text += "result    " + describe_result(config.settings, context, head);
   limiter.on_finish(context, false, now);
   return text;
-}
-
-int explain(const std::string& config_path, const SampleRequest& sample) {
-  const auto config = load_or_report(config_path);
-  if (!config) return 2;
-  try {
-    std::print("{}", explanation(*config, sample));
-    return 0;
-  } catch (const std::invalid_argument& error) {
-    std::print(stderr, "{}\n", error.what());
-    return 2;
-  }
 }
 
 }  // namespace penstock::cli

@@ -1,19 +1,16 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
+#include <print>
 
 #include "base/log.hpp"
-#include "cli/admin_commands.hpp"
-#include "cli/check.hpp"
-#include "cli/explain.hpp"
-#include "cli/serve.hpp"
-#include "cli/simulate_command.hpp"
+#include "cli/commands.hpp"
 
 namespace {
 
 namespace cli = penstock::cli;
 
-constexpr int failed = 1;
-constexpr int misused = 2;
+constexpr int exit_failure = 1;
+constexpr int exit_usage = 2;
 
 constexpr const char* getting_started = R"(A routes.yaml to start from:
 
@@ -87,7 +84,7 @@ const CLI::App& add_counter_command(CLI::App& program, const char* name, const c
   return command;
 }
 
-int run(int count, char** arguments) {
+int run(int count, char** arguments) try {
   CLI::App program("Penstock is an HTTP reverse proxy that rate-limits.", "penstock");
   program.set_version_flag("--version", "penstock " PENSTOCK_VERSION, "Print the version and exit");
   program.require_subcommand(0, 1);
@@ -124,20 +121,25 @@ int run(int count, char** arguments) {
   try {
     program.parse(count, arguments);
   } catch (const CLI::ParseError& error) {
-    return program.exit(error) == 0 ? 0 : misused;
+    return program.exit(error) == 0 ? 0 : exit_usage;
   }
   if (serve.parsed() || demo.parsed()) {
     return cli::serve({config_path, !no_watch, demo.parsed(),
                        penstock::handover::Command::of_this_process(count, arguments)});
   }
-  if (check.parsed()) return cli::check(config_path);
-  if (explain.parsed()) return cli::explain(config_path, request);
-  if (simulate.parsed()) return cli::run_simulation(config_path, simulation);
-  if (usage.parsed()) return cli::show_usage(config_path, counter);
-  if (reset.parsed()) return cli::reset_counter(config_path, counter);
+  if (usage.parsed() || reset.parsed()) {
+    return cli::read_or_reset_counter(config_path, counter, reset.parsed());
+  }
   if (ready.parsed()) return cli::check_readiness(config_path);
+  if (check.parsed()) cli::check(config_path);
+  if (explain.parsed()) std::print("{}", cli::explain(cli::load_config(config_path), request));
+  if (simulate.parsed()) cli::run_simulation(config_path, simulation);
+  if (!program.get_subcommands().empty()) return 0;
   std::cerr << program.help();
-  return misused;
+  return exit_usage;
+} catch (const cli::UsageError& error) {
+  std::cerr << error.what() << '\n';
+  return exit_usage;
 }
 
 }  // namespace
@@ -149,6 +151,6 @@ int main(int count, char** arguments) {
     return status;
   } catch (const std::exception& error) {
     std::cerr << "penstock: " << error.what() << '\n';
-    return failed;
+    return exit_failure;
   }
 }

@@ -1,5 +1,3 @@
-#include "cli/serve.hpp"
-
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -7,7 +5,7 @@
 #include <print>
 
 #include "base/log.hpp"
-#include "cli/check.hpp"
+#include "cli/commands.hpp"
 #include "cli/demo_hints.hpp"
 #include "cli/echo_api.hpp"
 #include "server/gateway.hpp"
@@ -24,10 +22,11 @@ void print_demo_hints(server::Gateway& gateway, const admission::Policy& policy,
                       const ServeOptions& options) {
   std::print("{}", demo_hints(policy, gateway.url()));
   if (const admin::AdminServer* const admin = gateway.admin()) {
-    std::print("\nWatch it on the dashboard: {}/\n", server::own_server(admin->endpoint()).url);
+    std::println("\nWatch it on the dashboard: {}/",
+                 server::local_server_address(admin->endpoint()).url);
   }
   if (options.reload_on_save) {
-    std::print("\nEdit {} and save it to change the limits. Ctrl-C stops.\n", options.config_path);
+    std::println("\nEdit {} and save it to change the limits. Ctrl-C stops.", options.config_path);
   }
   std::fflush(stdout);
 }
@@ -45,7 +44,7 @@ int serve(const ServeOptions& options) {
   if (options.demo) {
     overrides.upstream = echo.emplace(loop).server();
     overrides.admin = {.listener = {IpAddress::parse("127.0.0.1"), demo_admin_port},
-                       .may_move = true};
+                       .may_change_port = true};
   }
 
   server::Reloader reloader(loop, options.config_path, overrides);
@@ -58,7 +57,7 @@ int serve(const ServeOptions& options) {
     if (signal == SIGHUP) {
       if (stopping || gateway->is_replaced()) return;
       server::notify_reloading();
-      return reloader.ask_for_reload([&] {
+      return reloader.request_reload([&] {
         if (!stopping && !gateway->is_replaced()) server::notify_ready();
       });
     }
@@ -66,10 +65,10 @@ int serve(const ServeOptions& options) {
   });
 
   config::Loaded loaded = reloader.load();
-  print_errors(loaded.errors);
+  for (const std::string& error : loaded.errors) std::println(stderr, "{}", error);
   if (!loaded.policy) return 2;
   const auto reload = [&](const std::function<void()>& then) {
-    loop.post([&reloader, then] { reloader.ask_for_reload(then); });
+    loop.post([&reloader, then] { reloader.request_reload(then); });
   };
   gateway.emplace(loop, loaded, reload, std::move(predecessor));
   if (options.demo) print_demo_hints(*gateway, *loaded.policy, options);

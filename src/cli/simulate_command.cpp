@@ -1,5 +1,3 @@
-#include "cli/simulate_command.hpp"
-
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,8 +8,7 @@
 
 #include "base/humanize.hpp"
 #include "base/unicode.hpp"
-#include "cli/check.hpp"
-#include "config/load.hpp"
+#include "cli/commands.hpp"
 #include "server/machine.hpp"
 #include "simulate/charts.hpp"
 #include "simulate/json_report.hpp"
@@ -22,10 +19,6 @@ namespace penstock::cli {
 namespace {
 
 using logs::BadInput;
-
-struct BadConfig {
-  std::vector<std::string> errors;
-};
 
 // One line on a terminal, written over and over, and gone at the end.
 class ProgressLine {
@@ -48,7 +41,7 @@ class ProgressLine {
   bool is_shown_ = false;
 };
 
-// `--svg access.log access.log.1` must not cost anyone a log.
+// `--svg access.log access.log.1` must not overwrite a log.
 void check_may_replace(const std::string& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) return;
@@ -73,19 +66,17 @@ void present(const Result& result, const SimulateOptions& options) {
 }
 
 simulate::Findings replay(const std::string& config_path, const SimulateOptions& options) {
-  const auto load = [&] {
-    config::Loaded loaded = config::load(config_path, {.needs_upstream = false});
-    if (!loaded.policy) throw BadConfig{std::move(loaded.errors)};
-    return loaded.policy;
-  };
+  const auto load = [&] { return load_config(config_path, {.needs_upstream = false}).policy; };
   // All the logs are open at once.
-  server::claim_descriptors();
+  server::raise_descriptor_limit();
   ProgressLine progress;
   return simulate::run({load, options.logs, options.compare,
                         [&](auto lines, auto share) { progress.show(lines, share); }});
 }
 
-void run(const std::string& config_path, const SimulateOptions& options) {
+}  // namespace
+
+void run_simulation(const std::string& config_path, const SimulateOptions& options) try {
   if (options.boundary && !options.logs.empty()) throw BadInput("--boundary takes no log");
   if (options.svg_path) check_may_replace(*options.svg_path);
   if (options.boundary) return present(simulate::try_boundary(*options.boundary), options);
@@ -95,24 +86,12 @@ void run(const std::string& config_path, const SimulateOptions& options) {
   const simulate::Findings findings = replay(config_path, options);
   if (findings.lines == 0) throw BadInput("the log is empty");
   if (findings.totals.requests() == 0) {
-    std::print(stderr, "{}\n", skipped_text(findings).substr(1));
+    std::println(stderr, "{}", skipped_text(findings).substr(1));
     throw BadInput("no line of the log could be read; `penstock simulate --help` has the formats");
   }
   present(findings, options);
-}
-
-}  // namespace
-
-int run_simulation(const std::string& config_path, const SimulateOptions& options) {
-  try {
-    run(config_path, options);
-    return 0;
-  } catch (const BadConfig& config) {
-    print_errors(config.errors);
-  } catch (const BadInput& error) {
-    std::print(stderr, "penstock: {}\n", error.what());
-  }
-  return 2;
+} catch (const BadInput& error) {
+  throw UsageError(std::format("penstock: {}", error.what()));
 }
 
 }  // namespace penstock::cli

@@ -25,7 +25,7 @@ std::optional<KeySource> read_value_source(Value value, admission::Policy& polic
 
 }  // namespace
 
-ClientReader::ClientReader(Value value, admission::Policy& policy, Findings& findings)
+ClientReader::ClientReader(Value value, admission::Policy& policy, LoadReport& report)
     : settings_(policy.identity), jwt_(policy.identity.jwt.get()) {
   const Map map = value.map({"key", "list", "file", "unknown", "plan_from"});
   for (const Value item : map.require("key").items()) {
@@ -39,7 +39,7 @@ ClientReader::ClientReader(Value value, admission::Policy& policy, Findings& fin
 
   for (const Value item : map["list"].items()) read_client(item);
   if (const auto text = map["file"].file()) {
-    file_ = std::make_unique<Document>(*map["file"].path(), *text, findings);
+    file_ = std::make_unique<Document>(*map["file"].path(), *text, report);
     const Value list(file_->root());
     if (list && !list.is_list()) {
       list.error("expected a list of clients, such as [{name: acme, keys: [...]}]");
@@ -55,10 +55,10 @@ ClientReader::ClientReader(Value value, admission::Policy& policy, Findings& fin
 }
 
 void ClientReader::read_client(Value value) {
-  // What stands here by mistake may well be a key, so it is not repeated.
+  // The text may be a misplaced key, so the error does not show it.
   if (!value.is_map()) return value.error("expected a client, such as {name: acme, keys: [...]}");
   const Map map =
-      value.map_among_secrets({"name", "keys", "plan", "rates", "reset_day", "timezone"});
+      value.map({"name", "keys", "plan", "rates", "reset_day", "timezone"}, /*has_secrets=*/true);
   const auto name = read_name(map.require("name"));
   if (!name) return;
   identity::Client* const client = settings_.clients.add(*name);
@@ -72,7 +72,7 @@ void ClientReader::read_client(Value value) {
     plans_[client->plan.empty() ? std::string(identity::default_plan) : client->plan].push_back(
         client);
   }
-  if (map["rates"]) own_rates_.emplace_back(client, map["rates"]);
+  if (map["rates"]) client_rates_.emplace_back(client, map["rates"]);
 
   client->billing = read_billing_cycle(map);
 }
@@ -90,23 +90,24 @@ void ClientReader::read_key(Value value, const identity::Client& client) {
       (key.size() != 64 || key.find_first_not_of("0123456789abcdefABCDEF") != std::string::npos)) {
     return value.error("expected 64 hexadecimal digits after sha256:");
   }
-  const auto check_holder = [&](const identity::Client* holder) {
-    if (holder != &client)
-      value.error(std::format("this key already belongs to \"{}\"", holder->name));
+  const auto check_owner = [&](const identity::Client* owner) {
+    if (owner != &client)
+      value.error(std::format("this key already belongs to \"{}\"", owner->name));
   };
-  if (is_hashed) return check_holder(settings_.clients.add_hashed_key(client, key));
+  if (is_hashed) return check_owner(settings_.clients.add_hashed_key(client, key));
   const std::optional<KeySource::Kind> only_kind = take_source_kind(key);
   if (only_kind == KeySource::Kind::jwt) check_issuer_prefix(value, key);
-  // In the spelling that each source would give it.
-  std::string plain;
+  // Each source normalizes a key in its own way.
+  std::string normalized;
   for (const KeySource& source : settings_.client_keys) {
     if (only_kind && source.kind != only_kind) continue;
-    identity::normalize_key(source, key, plain);
-    check_holder(settings_.clients.add_key(client, source, plain));
+    identity::normalize_key(source, key, normalized);
+    check_owner(settings_.clients.add_key(client, source, normalized));
   }
 }
 
-// The one kind of source that may give this key, if it is a claim or an address. Drops a "jwt:".
+// The one kind of source that may give this key, if it is a JWT claim or an address.
+// Drops a leading "jwt:".
 std::optional<KeySource::Kind> ClientReader::take_source_kind(std::string_view& key) const {
   using enum KeySource::Kind;
   const auto count = [&](KeySource::Kind kind) {
@@ -137,12 +138,12 @@ void ClientReader::check_issuer_prefix(Value value, std::string_view key) const 
 }
 
 void ClientReader::complete(LimitReader& limits) {
-  for (const auto& [client, rates] : own_rates_) {
+  for (const auto& [client, rates] : client_rates_) {
     for (const auto& [name, key, value] : rates.entries()) {
       const admission::Limit* const limit = limits.find(key);
       if (limit == nullptr) continue;
       const auto allowance =
-          read_own_rate(value, *limit, limit->allowance_for(nullptr, client->plan));
+          read_client_rate(value, *limit, limit->allowance_for(nullptr, client->plan));
       settings_.clients.add_rate(*client, {limit->name, allowance.value_or(limit::Allowance{})});
     }
   }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <vector>
 
@@ -12,7 +11,7 @@ namespace penstock::config {
 // Reads `clients` in two steps, since routes name clients and clients name limits.
 class ClientReader {
  public:
-  ClientReader(Value value, admission::Policy& policy, Findings& findings);
+  ClientReader(Value value, admission::Policy& policy, LoadReport& report);
 
   void complete(LimitReader& limits);
 
@@ -26,7 +25,7 @@ class ClientReader {
   // Null if the config has no `jwt`.
   identity::JwtVerifier* jwt_;
   std::unique_ptr<Document> file_;
-  std::vector<std::pair<identity::Client*, Value>> own_rates_;
+  std::vector<std::pair<identity::Client*, Value>> client_rates_;
   Plans plans_;
 };
 

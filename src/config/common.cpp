@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "config/url.hpp"
 #include "http/fields.hpp"
 #include "identity/jwt.hpp"
 
@@ -18,13 +19,11 @@ std::optional<std::string> read_origin(Value value) {
   auto text = read_field_value(value);
   if (!text) return std::nullopt;
   if (text->ends_with('/')) text->pop_back();
-  const std::size_t scheme_end = text->find("://");
-  if (scheme_end != std::string::npos &&
-      text->find_first_of("/*", scheme_end + 3) == std::string::npos) {
+  const auto [scheme, authority, rest] = split_url(*text);
+  if (!scheme.empty() && !authority.contains('*') && rest.find_first_of("/*") == npos) {
     return to_lower(*text);
   }
-  value.expected("an origin such as https://app.example.com");
-  return std::nullopt;
+  return value.expected("an origin such as https://app.example.com");
 }
 
 }  // namespace
@@ -40,9 +39,9 @@ std::optional<std::string> read_name(Value value) {
 std::optional<std::string> read_header_name(Value value) {
   auto text = value.text();
   if (!text || http::is_token(*text)) return text;
-  // As in {Authorization:Bearer hunter2}, which is not to be shown.
-  text->contains(':') ? value.error("a header's name has no colon; put a space after it")
-                      : value.expected("a header's name");
+  if (!text->contains(':')) return value.expected("a header's name");
+  // As in {Authorization:Bearer hunter2}, which must not be shown.
+  value.error("a header's name has no colon; put a space after it");
   return std::nullopt;
 }
 
@@ -54,7 +53,7 @@ std::optional<std::string> read_field_value(Value value) {
 }
 
 routing::Methods read_methods(Value value) {
-  // A misspelt method would silently take nothing, so only the registered ones are allowed.
+  // A misspelt method would silently match nothing, so only the registered ones are allowed.
   constexpr auto known = std::to_array<std::string_view>(
       {"GET",      "HEAD",      "POST",       "PUT",    "PATCH", "DELETE", "OPTIONS", "TRACE",
        "QUERY",    "PURGE",     "SEARCH",     "REPORT", "COPY",  "MOVE",   "LOCK",    "UNLOCK",
@@ -84,13 +83,13 @@ std::optional<KeySource> read_source(Value value, admission::Policy& policy) {
   const auto text = read_name(value);
   if (!text) return std::nullopt;
   auto source = KeySource::parse(*text);
-  if (!source) {
-    value.expected("all, " + KeySource::syntax());
-  } else if (source->kind == KeySource::Kind::jwt && !policy.identity.jwt) {
+  if (!source) return value.expected("all, " + KeySource::syntax());
+  if (source->kind != KeySource::Kind::jwt) return source;
+  if (!policy.identity.jwt) {
     value.error("a jwt: key needs a top-level \"jwt\" that says how to verify tokens");
-  } else if (source->kind == KeySource::Kind::jwt) {
+  } else {
     std::vector<std::string>& names = policy.identity.jwt->claim_names;
-    if (std::ranges::find(names, source->name) == names.end()) names.push_back(source->name);
+    if (!std::ranges::contains(names, source->name)) names.push_back(source->name);
   }
   return source;
 }

@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "admission/policy.hpp"
 #include "config/settings.hpp"
@@ -17,7 +16,7 @@ std::optional<std::string> read_header_name(Value value);
 std::optional<std::string> read_field_value(Value value);
 routing::Methods read_methods(Value value);
 
-// Has the snapshot's JWT verifier, if the source needs it, extract the claim.
+// For a jwt: source, also tells the policy's JWT verifier to extract that claim.
 std::optional<identity::KeySource> read_source(Value value, admission::Policy& policy);
 
 // Each leaves alone what the value does not set.

@@ -20,9 +20,9 @@ namespace penstock::config {
 namespace {
 
 constexpr std::size_t max_file_size = 256 << 20;
-constexpr std::size_t max_weight = 20'000'000;
+constexpr std::size_t max_expanded_size = 20'000'000;
 
-using Kind = Element::Kind;
+using Kind = YamlNode::Kind;
 
 // Replaces ${NAME} and ${NAME:-default}; $${ stands for ${. Returns what is wrong, if anything.
 std::optional<std::string> expand_variables(std::string& text) {
@@ -48,9 +48,10 @@ std::optional<std::string> expand_variables(std::string& text) {
   return std::nullopt;
 }
 
-// What YAML and JSON allow and the parser does not: lines that end in a lone carriage return, and
-// characters escaped as a UTF-16 pair. Text that has zero bytes is UTF-16, and is left to it.
-std::string made_parsable(const std::string& text) {
+// Rewrites what YAML and JSON allow and yaml-cpp does not: lines that end in a lone carriage
+// return, and characters escaped as a UTF-16 pair. Text with zero bytes is UTF-16, and is left
+// alone.
+std::string make_parsable(const std::string& text) {
   if (text.contains('\0')) return text;
   const bool is_json = text.starts_with('[') || text.starts_with('{');
   const auto surrogate = [&](std::size_t at, unsigned first) -> std::optional<unsigned> {
@@ -89,7 +90,7 @@ std::string_view line_of(std::string_view text, int index) {
   return take_until(text, '\n');
 }
 
-// The parser's words, and the likely cause where they do not give it.
+// The parser's message, and the likely cause where it does not give one.
 std::string explain_syntax_error(const YAML::Exception& error, std::string_view text) {
   const std::string_view line = line_of(text, error.mark.line);
   std::string message = "this is not valid YAML: " + error.msg;
@@ -105,7 +106,7 @@ std::string explain_syntax_error(const YAML::Exception& error, std::string_view 
 
 }  // namespace
 
-std::optional<std::string> Findings::read_file(const std::string& path, std::string& reason) {
+std::expected<std::string, std::string> LoadReport::read_file(const std::string& path) {
   files.push_back(path);
   std::ifstream in(path, std::ios::binary);
   std::string text;
@@ -115,8 +116,7 @@ std::optional<std::string> Findings::read_file(const std::string& path, std::str
     text.append(block.data(), in.gcount());
   }
   if (in.eof() && !in.bad()) return text;
-  reason = in ? "it is larger than 256 MiB" : std::generic_category().message(errno);
-  return std::nullopt;
+  return std::unexpected(in ? "it is larger than 256 MiB" : std::generic_category().message(errno));
 }
 
 class Document::Builder final : public YAML::EventHandler {
@@ -128,7 +128,7 @@ class Document::Builder final : public YAML::EventHandler {
 
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     // An absent value is reported where the next thing starts; its key says more.
-    Element& node = make(Kind::null, mark);
+    YamlNode& node = make(Kind::null, mark);
     if (expects_value()) {
       node.line = open_.back().node->children.back()->line;
       node.column = open_.back().node->children.back()->column;
@@ -140,18 +140,18 @@ class Document::Builder final : public YAML::EventHandler {
     if (const auto found = anchors_.find(anchor); found != anchors_.end()) {
       return close(*found->second, YAML::NullAnchor);
     }
-    Element& node = make(Kind::faulty, mark);
-    report(node, "this alias is inside the value that it stands for");
+    YamlNode& node = make(Kind::invalid, mark);
+    add_error(node, "this alias is inside the value that it stands for");
     close(node, YAML::NullAnchor);
   }
 
   void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                 const std::string& value) override {
-    Element& node = make(Kind::scalar, mark);
+    YamlNode& node = make(Kind::scalar, mark);
     node.text = value;
     if (const auto problem = expand_variables(node.text)) {
-      report(node, *problem);
-      node.kind = Kind::faulty;
+      add_error(node, *problem);
+      node.kind = Kind::invalid;
     }
     close(node, anchor);
   }
@@ -167,7 +167,7 @@ class Document::Builder final : public YAML::EventHandler {
   }
 
   void OnSequenceEnd() override {
-    const Open ended = open_.back();
+    const OpenNode ended = open_.back();
     open_.pop_back();
     close(*ended.node, ended.anchor);
   }
@@ -178,8 +178,8 @@ class Document::Builder final : public YAML::EventHandler {
   }
 
  private:
-  struct Open {
-    Element* node;
+  struct OpenNode {
+    YamlNode* node;
     YAML::anchor_t anchor;
   };
 
@@ -188,50 +188,50 @@ class Document::Builder final : public YAML::EventHandler {
            open_.back().node->children.size() % 2 == 1;
   }
 
-  Element& make(Kind kind, const YAML::Mark& mark) {
-    return document_.nodes_.emplace_back(Element{kind, mark.line + 1, mark.column + 1, &document_});
+  YamlNode& make(Kind kind, const YAML::Mark& mark) {
+    return document_.nodes_.emplace_back(
+        YamlNode{kind, mark.line + 1, mark.column + 1, &document_});
   }
 
-  void report(const Element& node, std::string message) {
+  void add_error(const YamlNode& node, std::string message) {
     document_.error(node.line, node.column, std::move(message));
   }
 
-  void close(const Element& node, YAML::anchor_t anchor) {
+  void close(const YamlNode& node, YAML::anchor_t anchor) {
     if (anchor != YAML::NullAnchor) anchors_[anchor] = &node;
     if (!open_.empty()) {
-      Element& parent = *open_.back().node;
+      YamlNode& parent = *open_.back().node;
       parent.children.push_back(&node);
-      parent.weight += node.weight;
-      if (parent.weight > max_weight) throw std::length_error("too many values");
+      parent.expanded_size += node.expanded_size;
+      if (parent.expanded_size > max_expanded_size) throw std::length_error("too many values");
     } else if (node.kind != Kind::null && document_.root_ != nullptr) {
-      report(node, "a second YAML document begins here; the file must hold only one");
+      add_error(node, "a second YAML document begins here; the file must hold only one");
     } else if (node.kind != Kind::null) {
       document_.root_ = &node;
     }
   }
 
   // Drops repeated keys, and adds those of `<<` that the map does not set itself.
-  void resolve_keys(Element& map) {
-    const std::vector<const Element*> written = std::exchange(map.children, {});
+  void resolve_keys(YamlNode& map) {
+    const std::vector<const YamlNode*> written = std::exchange(map.children, {});
     std::unordered_map<std::string_view, int> lines;
-    std::vector<const Element*> merged;
+    std::vector<const YamlNode*> merged;
     for (std::size_t index = 0; index + 1 < written.size(); index += 2) {
-      const Element& key = *written[index];
-      const Element* const value = written[index + 1];
+      const YamlNode& key = *written[index];
+      const YamlNode* const value = written[index + 1];
       if (key.kind != Kind::scalar) {
-        if (key.kind != Kind::faulty) report(key, "a key must be plain text");
+        if (key.kind != Kind::invalid) add_error(key, "a key must be plain text");
       } else if (key.text == "<<") {
-        const auto sources = value->kind == Kind::list ? value->children : std::vector{value};
-        merged.insert(merged.end(), sources.begin(), sources.end());
+        merged.append_range(value->kind == Kind::list ? value->children : std::vector{value});
       } else if (const auto [first, is_new] = lines.emplace(key.text, key.line); !is_new) {
-        report(key, std::format("\"{}\" is already set on line {}", key.text, first->second));
+        add_error(key, std::format("\"{}\" is already set on line {}", key.text, first->second));
       } else {
         map.children.insert(map.children.end(), {&key, value});
       }
     }
-    for (const Element* source : merged) {
+    for (const YamlNode* source : merged) {
       if (source->kind != Kind::map) {
-        report(*source, "<< takes a map, or a list of maps");
+        add_error(*source, "<< takes a map, or a list of maps");
         continue;
       }
       for (std::size_t index = 0; index < source->children.size(); index += 2) {
@@ -243,18 +243,18 @@ class Document::Builder final : public YAML::EventHandler {
   }
 
   Document& document_;
-  std::vector<Open> open_;
-  std::unordered_map<YAML::anchor_t, const Element*> anchors_;
+  std::vector<OpenNode> open_;
+  std::unordered_map<YAML::anchor_t, const YamlNode*> anchors_;
 };
 
-Document::Document(std::string path, const std::string& saved_text, Findings& findings)
-    : path_(std::move(path)), findings_(findings) {
-  const std::string text = made_parsable(saved_text);
+Document::Document(std::string path, const std::string& saved_text, LoadReport& report)
+    : path_(std::move(path)), report_(report) {
+  const std::string text = make_parsable(saved_text);
   if (const auto line = line_with_no_break_space(text)) {
     error(*line, 1, "this line has a no-break space (U+00A0); replace it with a plain space");
     return;
   }
-  const std::size_t earlier_errors = findings.errors.size();
+  const std::size_t earlier_errors = report.errors.size();
   try {
     std::istringstream in(text);
     YAML::Parser parser(in);
@@ -266,11 +266,12 @@ Document::Document(std::string path, const std::string& saved_text, Findings& fi
   } catch (const YAML::DeepRecursion& problem) {
     error(problem.mark.line + 1, problem.mark.column + 1, "values are nested too deeply");
   } catch (const YAML::Exception& problem) {
-    // What was found before the parser lost its way is more likely to mislead than to help.
-    findings.errors.resize(earlier_errors);
+    // Errors from before a syntax error are more likely to mislead than to help.
+    report.errors.resize(earlier_errors);
     error(problem.mark.line + 1, problem.mark.column + 1, explain_syntax_error(problem, text));
   } catch (const std::length_error&) {
-    error(0, 0, std::format("with its aliases written out, it has over {} values", max_weight));
+    error(0, 0,
+          std::format("with its aliases written out, it has over {} values", max_expanded_size));
   }
   root_ = nullptr;
 }
@@ -280,7 +281,7 @@ std::string Document::resolve(const std::string& path) const {
 }
 
 void Document::error(int line, int column, std::string message) const {
-  findings_.errors.push_back({path_, line, column, std::move(message)});
+  report_.errors.push_back({path_, line, column, std::move(message)});
 }
 
 }  // namespace penstock::config

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <deque>
-#include <optional>
+#include <expected>
 #include <string>
 #include <vector>
 
@@ -10,7 +10,7 @@ namespace penstock::config {
 class Document;
 
 // What loading a config has to report, over all of its files.
-struct Findings {
+struct LoadReport {
   struct Error {
     std::string file;
     // From 1; 0 when the error is about the whole file.
@@ -24,13 +24,13 @@ struct Findings {
   std::vector<Error> errors;
   std::vector<std::string> files;
 
-  // Notes the file as one to watch. If it cannot be read, says why in `reason`.
-  std::optional<std::string> read_file(const std::string& path, std::string& reason);
+  // Adds the file to those to watch, and returns its content or why it cannot be read.
+  std::expected<std::string, std::string> read_file(const std::string& path);
 };
 
-struct Element {
-  // `faulty` stands for a value whose error has been reported.
-  enum class Kind { null, scalar, list, map, faulty };
+struct YamlNode {
+  // `invalid` stands for a value whose error has been reported.
+  enum class Kind { null, scalar, list, map, invalid };
 
   Kind kind = Kind::null;
   int line = 0;
@@ -38,33 +38,33 @@ struct Element {
   const Document* document = nullptr;
   std::string text;
   // A list's items, or a map's keys and values in turn.
-  std::vector<const Element*> children;
-  // How many nodes it has once its aliases are written out.
-  std::size_t weight = 1;
+  std::vector<const YamlNode*> children;
+  // How many nodes it has once its aliases are expanded.
+  std::size_t expanded_size = 1;
 };
 
 // One YAML file, with aliases, merge keys and environment variables resolved.
 class Document {
  public:
-  Document(std::string path, const std::string& text, Findings& findings);
+  Document(std::string path, const std::string& text, LoadReport& report);
   Document(const Document&) = delete;
   Document& operator=(const Document&) = delete;
 
   // Null if the file is empty or is not YAML, which has then been reported.
-  const Element* root() const { return root_; }
+  const YamlNode* root() const { return root_; }
 
   // Relative to this file.
   std::string resolve(const std::string& path) const;
   void error(int line, int column, std::string message) const;
-  Findings& findings() const { return findings_; }
+  LoadReport& report() const { return report_; }
 
  private:
   class Builder;
 
   std::string path_;
-  Findings& findings_;
-  std::deque<Element> nodes_;
-  const Element* root_ = nullptr;
+  LoadReport& report_;
+  std::deque<YamlNode> nodes_;
+  const YamlNode* root_ = nullptr;
 };
 
 }  // namespace penstock::config

@@ -1,9 +1,8 @@
-#include "config/jwt.hpp"
-
 #include <algorithm>
 #include <format>
 
 #include "config/common.hpp"
+#include "config/sections.hpp"
 #include "config/upstreams.hpp"
 #include "identity/jwt.hpp"
 
@@ -15,18 +14,18 @@ using identity::JwtKey;
 using identity::KeySource;
 
 // RFC 7518, section 3.2. Whoever has one token can try short secrets against it, offline.
-constexpr std::size_t shortest_secret = 32;
+constexpr std::size_t min_secret_size = 32;
 
 void add_secret(Value value, std::vector<JwtKey>& keys) {
   const auto secret = value.text();
   if (!secret) return;
   if (secret->contains("-----BEGIN")) {
     value.error(R"(this is a PEM key; give it as "public_key")");
-  } else if (secret->size() < shortest_secret) {
+  } else if (secret->size() < min_secret_size) {
     value.error(std::format(
         "a secret under {} bytes can be guessed from one token; `openssl rand -hex 32` makes a "
         "good one",
-        shortest_secret));
+        min_secret_size));
   }
   keys.push_back({JwtKey::Kind::secret, *secret});
 }
@@ -45,9 +44,9 @@ void add_public_keys(Value value, std::vector<JwtKey>& keys) {
 
 void read_signing_keys(Value value, const Map& map, JwtIssuer& issuer,
                        std::vector<upstream::FetchUrl>& key_sets,
-                       std::shared_ptr<const tls::ClientContext>& usual_tls) {
+                       std::shared_ptr<const tls::ClientContext>& default_tls) {
   if (map["jwks_url"]) {
-    if (const auto url = read_key_set_url(map["jwks_url"], usual_tls)) {
+    if (const auto url = read_key_set_url(map["jwks_url"], default_tls)) {
       issuer.key_set = std::ranges::find(key_sets, *url) - key_sets.begin();
       if (issuer.key_set == key_sets.size()) key_sets.push_back(*url);
     }
@@ -71,14 +70,10 @@ std::vector<std::string> read_audiences(const Map& map) {
         R"(with no "audience", this accepts the tokens that the issuer gives to any other )"
         R"(application; name this API's audience, or write "audience: any")");
   }
-  std::vector<std::string> audiences;
-  for (const Value item : value.items()) {
-    if (const auto audience = item.text()) audiences.push_back(*audience);
-  }
-  return audiences;
+  return {std::from_range, std::views::values(value.texts())};
 }
 
-// In a list, the name is what leads a token to its issuer's keys.
+// In a list the name is required, since a token's keys are found by it.
 void read_issuer_name(const Map& map, bool is_listed, std::deque<JwtIssuer>& issuers) {
   JwtIssuer& issuer = issuers.back();
   (is_listed ? map.require("issuer") : map["issuer"]).text().into(issuer.name);
@@ -110,13 +105,13 @@ void read_jwt(Value value, admission::Policy& policy, std::vector<upstream::Fetc
   if (items.empty() || items.size() > identity::JwtVerifier::max_issuers) {
     return value.error("a list of issuers has 1 to 100 of them");
   }
-  std::shared_ptr<const tls::ClientContext> usual_tls;
+  std::shared_ptr<const tls::ClientContext> default_tls;
   for (const Value item : items) {
     const Map map =
         item.map({"secret", "public_key", "jwks_url", "issuer", "audience", "prefix", "from"});
     JwtIssuer& issuer = policy.identity.jwt->issuers.emplace_back();
     read_issuer_name(map, value.is_list(), policy.identity.jwt->issuers);
-    read_signing_keys(item, map, issuer, key_sets, usual_tls);
+    read_signing_keys(item, map, issuer, key_sets, default_tls);
     issuer.audiences = read_audiences(map);
 
     const KeySource from = read_token_source(map["from"], policy);

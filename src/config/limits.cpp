@@ -1,7 +1,7 @@
 #include "config/limits.hpp"
 
 #include <algorithm>
-#include <array>
+
 #include <cctype>
 #include <format>
 #include <ranges>
@@ -20,30 +20,21 @@ using limit::Calendar;
 
 constexpr std::size_t max_limits_per_route = 64;
 
-constexpr auto limit_keys = std::to_array<std::string_view>(
-    {"rate",           "concurrency", "algorithm", "align", "timezone", "reset_day", "jitter",
-     "cells",          "burst",       "max_wait",  "per",   "missing",  "when",      "cost",
-     "count_statuses", "ban",         "dry_run",   "name",  "max_keys", "per_node"});
-
-// Only printable ASCII may stand in a structured field, so the rest is percent-encoded.
-std::string in_quotes(std::string_view name) {
+// Only printable ASCII is allowed in a structured field, so the rest is percent-encoded.
+// Boost.URL would also encode %, and so change the names that callers see.
+std::string quote_name(std::string_view name) {
   std::string text = "\"";
-  for (const char letter : name) {
-    const auto code = static_cast<unsigned char>(letter);
-    if (letter == '"' || letter == '\\') text += '\\';
-    text += code < 0x20 || code > 0x7e ? std::format("%{:02X}", code) : std::string(1, letter);
+  for (const char character : name) {
+    const auto code = static_cast<unsigned char>(character);
+    if (character == '"' || character == '\\') text += '\\';
+    text += code < 0x20 || code > 0x7e ? std::format("%{:02X}", code) : std::string(1, character);
   }
   return text + '"';
 }
 
-// `off` is how the manual spells these settings' default.
+// The manual gives these settings' default as `off`.
 void read_optional_duration(Value value, Duration& duration) {
   if (!value.is_off()) value.duration({}).into(duration);
-}
-
-bool has_key(Value map, std::string_view key) {
-  return map.is_map() &&
-         std::ranges::any_of(map.entries(), [&](const Entry& entry) { return entry.key.is(key); });
 }
 
 // Anything that begins like a rate is read as one, so that its error says what a rate looks like.
@@ -86,12 +77,12 @@ std::optional<Calendar::Unit> calendar_unit(const Limit& limit) {
   return std::nullopt;
 }
 
-bool limits_nobody(const Limit& limit) {
+bool is_unlimited_for_all(const Limit& limit) {
   return limit.shape.algorithm != Algorithm::concurrency && limit.shape.period == Duration();
 }
 
 bool uses(const admission::Route& route, const Limit* limit) {
-  return std::ranges::find(route.limits, limit, &admission::LimitUse::limit) != route.limits.end();
+  return std::ranges::contains(route.limits, limit, &admission::LimitUse::limit);
 }
 
 void add_use(const admission::LimitUse& use, Value where, admission::Route& route) {
@@ -102,7 +93,7 @@ void add_use(const admission::LimitUse& use, Value where, admission::Route& rout
   }
   if (uses(route, use.limit)) where.error("the route has this limit twice");
   if (route.limits.size() == max_limits_per_route) where.error("a route has at most 64 limits");
-  if (!limits_nobody(*use.limit)) route.limits.push_back(use);
+  if (!is_unlimited_for_all(*use.limit)) route.limits.push_back(use);
 }
 
 }  // namespace
@@ -125,8 +116,8 @@ LimitReader::LimitReader(Value named, Value always, admission::Policy& policy) :
   for (const auto& [name, key, value] : named.entries()) {
     if (!read_name(key)) continue;
     const Definition definition = define(value, false);
-    enter(definition, name, name);
-    shared_[name] = definition.limit;
+    register_limit(definition, name, name);
+    named_[name] = definition.limit;
   }
   for (const Value item : always.items()) {
     if (const auto use = read_use(item)) always_.emplace_back(*use, item);
@@ -135,14 +126,12 @@ LimitReader::LimitReader(Value named, Value always, admission::Policy& policy) :
 
 LimitReader::Definition LimitReader::define(Value value, bool may_have_name) {
   Limit& limit = policy_.limits.emplace_back();
-  Definition definition{&limit, value};
-  const Map map = value.is_map() ? value.map(limit_keys) : Map();
+  const Map map = value.map_or_first(
+      {"rate",           "concurrency", "algorithm", "align", "timezone", "reset_day", "jitter",
+       "cells",          "burst",       "max_wait",  "per",   "missing",  "when",      "cost",
+       "count_statuses", "ban",         "dry_run",   "name",  "max_keys", "per_node"});
   read_algorithm(map, limit);
-  if (map) {
-    definition.covers_every_plan = read_allowances(map, limit);
-  } else {
-    read_plain_rate(value, limit);
-  }
+  const Definition definition{&limit, value, read_allowances(map, limit)};
   read_window(map, limit);
   read_keys(map, limit);
   read_terms(map, limit, limit.terms);
@@ -158,7 +147,7 @@ LimitReader::Definition LimitReader::define(Value value, bool may_have_name) {
 
 void LimitReader::read_window(const Map& map, Limit& limit) {
   read_optional_duration(map["jitter"], limit.jitter);
-  if (limits_nobody(limit)) return;
+  if (is_unlimited_for_all(limit)) return;
   if (limit.jitter > limit.shape.period) map["jitter"].expected("at most the limit's period");
 
   const limit::BillingCycle cycle = read_billing_cycle(map);
@@ -193,7 +182,7 @@ void LimitReader::read_keys(const Map& map, Limit& limit) {
 
   map["missing"].choice({"ip", "shared", "skip", "reject"}).into(limit.missing);
   if (!is_per_caller) map.forbid("missing", "needs a \"per\" that reads a key from the request");
-  if (const auto most = map["max_keys"].number(1, 1'000'000'000)) limit.max_keys = *most;
+  if (const auto max = map["max_keys"].number(1, 1'000'000'000)) limit.max_keys = *max;
   read_optional_duration(map["ban"], limit.ban);
   if (!is_per_caller && limit.ban > Duration()) {
     map.forbid("ban", "would lock everyone out of a shared counter; add \"per\", such as per: ip");
@@ -204,37 +193,37 @@ void LimitReader::read_keys(const Map& map, Limit& limit) {
   }
 }
 
-void LimitReader::enter(const Definition& definition, const std::string& name,
-                        const std::string& owner) {
+void LimitReader::register_limit(const Definition& definition, const std::string& name,
+                                 const std::string& owner) {
   Limit& limit = *definition.limit;
   limit.owner = owner;
   limit.name = name;
-  limit.quoted_name = in_quotes(limit.name);
+  limit.quoted_name = quote_name(limit.name);
   if (name == policy_.built_in_limit.name) {
     definition.value.error(
         std::format(R"("{}" is the gateway's own limit; choose another name)", name));
   }
-  const auto [namesake, is_new_name] = by_name_.emplace(limit.name, definition);
-  const auto [twin, is_new_identity] = identities_.emplace(limit.identity(), definition.value);
+  const auto [same_name, is_new_name] = by_name_.emplace(limit.name, definition);
+  const auto [duplicate, is_new_identity] = identities_.emplace(limit.identity(), definition.value);
   if (is_new_name && is_new_identity) return;
   definition.value.error(
       std::format(R"(this limit and the one on line {} are both called "{}"; give one a "name")",
-                  (is_new_name ? twin->second : namesake->second.value).line(),
+                  (is_new_name ? duplicate->second : same_name->second.value).line(),
                   is_new_name ? limit.owner : limit.name));
 }
 
 std::optional<admission::LimitUse> LimitReader::read_use(Value value) {
-  const Map map = value.is_map() ? value.map({"use", "cost", "when", "count_statuses"}) : Map();
-  const Value name = map ? map.require("use") : value;
+  const Map map = value.map_or_first({"use", "cost", "when", "count_statuses"});
+  const Value name = map.require("use");
   const auto text = name.text();
   if (!text) return std::nullopt;
-  const auto found = shared_.find(*text);
-  if (found == shared_.end()) {
-    if (shared_.empty()) {
-      name.expected("a rate such as 5/s, or the name of an entry in the top-level \"limits\"");
-    } else {
-      name.unknown("limit", names_in(shared_));
+  const auto found = named_.find(*text);
+  if (found == named_.end()) {
+    if (named_.empty()) {
+      return name.expected(
+          "a rate such as 5/s, or the name of an entry in the top-level \"limits\"");
     }
+    name.unknown("limit", names_in(named_));
     return std::nullopt;
   }
   admission::LimitUse use{found->second, found->second->terms};
@@ -246,9 +235,8 @@ void LimitReader::read_route_limits(const Map& map, admission::Route& route) {
   if (map["limit"]) map.forbid("limits", R"(does not go with "limit"; list them all in one)");
   const std::vector<Value> items = (map["limit"] ? map["limit"] : map["limits"]).items();
   const auto is_use = [&](Value item) {
-    const bool is_text = !item.is_map() && !item.is_list() && !item.is_empty();
-    return is_text ? shared_.contains(item.text().value_or("")) || !looks_like_rate(item)
-                   : has_key(item, "use");
+    return item.is_text() ? named_.contains(item.text().value_or("")) || !looks_like_rate(item)
+                          : item.is_map() && item.find("use");
   };
   std::vector<Definition> unnamed;
   for (const Value item : items) {
@@ -258,7 +246,8 @@ void LimitReader::read_route_limits(const Map& map, admission::Route& route) {
     }
     const Definition definition = define(item, true);
     const Limit& limit = *definition.limit;
-    limit.name.empty() ? unnamed.push_back(definition) : enter(definition, limit.name, limit.name);
+    limit.name.empty() ? unnamed.push_back(definition)
+                       : register_limit(definition, limit.name, limit.name);
     add_use({&limit, limit.terms}, item, route);
   }
   name_after_route(unnamed, route);
@@ -282,8 +271,8 @@ void LimitReader::name_after_route(const std::vector<Definition>& unnamed,
       // Where it can, a dry run has the counters that it will have once it is enforced.
       limit.owner = route.identity;
       const bool is_taken = identities_.contains(limit.identity());
-      enter(definition, route.name + (count > 1 ? detail : "") + suffix,
-            route.identity + (is_taken ? suffix : ""));
+      register_limit(definition, route.name + (count > 1 ? detail : "") + suffix,
+                     route.identity + (is_taken ? suffix : ""));
     }
   }
 }
@@ -291,15 +280,14 @@ void LimitReader::name_after_route(const std::vector<Definition>& unnamed,
 void LimitReader::add_always(Value except, admission::Route& route) {
   std::map<std::string, bool> is_excepted;
   for (const auto& [use, where] : always_) is_excepted[use.limit->name] = false;
-  for (const Value item : except.items()) {
-    const auto name = item.text();
-    if (name && is_excepted.contains(*name)) {
-      is_excepted[*name] = true;
-    } else if (name) {
+  for (const auto& [item, name] : except.texts()) {
+    if (is_excepted.contains(name)) {
+      is_excepted[name] = true;
+    } else {
       item.unknown("entry of \"always\"", names_in(is_excepted));
     }
   }
-  // Where the route uses the limit itself, its own terms stand.
+  // Where the route uses the limit itself, its own terms apply.
   for (const auto& [use, where] : always_) {
     if (!is_excepted[use.limit->name] && !uses(route, use.limit)) add_use(use, where, route);
   }
@@ -317,17 +305,17 @@ void LimitReader::complete(const Plans& plans) {
     Limit& limit = *definition.limit;
     limit.follows_billing_cycle =
         limit.calendar != nullptr && limit.is_per(KeySource::Kind::client);
-    // No request meets it, but its usage can be asked for, and that takes some window.
-    if (limits_nobody(limit)) limit.shape.period = std::chrono::seconds(1);
-    // So that `check` and `explain` say what becomes of a stranger.
-    if (!meets_strangers(limit) && limit.per_text() == "client") {
+    // No request is counted, but the admin API can read its usage, and that needs a window.
+    if (is_unlimited_for_all(limit)) limit.shape.period = std::chrono::seconds(1);
+    // So that `check` and `explain` say what happens to a caller without a known key.
+    if (!sees_anonymous_callers(limit) && limit.per_text() == "client") {
       limit.missing = admission::Missing::reject;
     }
     if (!definition.covers_every_plan) check_plans(definition, plans);
   }
 }
 
-bool LimitReader::meets_strangers(const Limit& limit) const {
+bool LimitReader::sees_anonymous_callers(const Limit& limit) const {
   return !policy_.identity.reject_unknown || on_public_routes_.contains(&limit);
 }
 
@@ -336,10 +324,10 @@ void LimitReader::check_plans(const Definition& definition, const Plans& plans) 
   if (policy_.identity.client_keys.empty()) {
     return definition.value.error("rates by plan need a top-level \"clients\"");
   }
-  const bool leaves_strangers_out =
+  const bool excludes_anonymous =
       limit.is_per(KeySource::Kind::client) &&
       (limit.missing == admission::Missing::reject || limit.missing == admission::Missing::skip);
-  if (meets_strangers(limit) && !leaves_strangers_out &&
+  if (sees_anonymous_callers(limit) && !excludes_anonymous &&
       !limit.plans.contains(identity::anonymous_plan)) {
     definition.value.error(
         R"(callers without a known key have no rate here; add "anonymous" or "default")");

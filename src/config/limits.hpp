@@ -2,7 +2,6 @@
 
 #include <map>
 #include <string>
-#include <tuple>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
@@ -19,7 +18,7 @@ limit::BillingCycle read_billing_cycle(const Map& map);
 // The listed clients, by plan.
 using Plans = std::map<std::string, std::vector<const identity::Client*>>;
 
-// Reads every limit of a config into the snapshot.
+// Reads every limit of a config into the policy.
 class LimitReader {
  public:
   // Reads the top level's `limits` and `always`.
@@ -44,16 +43,17 @@ class LimitReader {
   Definition define(Value value, bool may_have_name);
   void read_window(const Map& map, admission::Limit& limit);
   void read_keys(const Map& map, admission::Limit& limit);
-  void enter(const Definition& definition, const std::string& name, const std::string& owner);
+  void register_limit(const Definition& definition, const std::string& name,
+                      const std::string& owner);
   void name_after_route(const std::vector<Definition>& unnamed, const admission::Route& route);
   std::optional<admission::LimitUse> read_use(Value value);
-  bool meets_strangers(const admission::Limit& limit) const;
+  bool sees_anonymous_callers(const admission::Limit& limit) const;
   void check_plans(const Definition& definition, const Plans& plans) const;
   void add_always(Value except, admission::Route& route);
 
   admission::Policy& policy_;
   std::map<std::string, Definition> by_name_;
-  std::map<std::string, const admission::Limit*> shared_;
+  std::map<std::string, const admission::Limit*> named_;
   std::unordered_map<std::string, Value> identities_;
   std::unordered_set<const admission::Limit*> on_public_routes_;
   std::vector<std::pair<admission::LimitUse, Value>> always_;

@@ -1,13 +1,12 @@
-#include "config/listeners.hpp"
-
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "config/sections.hpp"
 
 namespace penstock::config {
 namespace {
 
-constexpr std::uint16_t default_port = 8080;
+constexpr std::uint16_t default_listen_port = 8080;
 
 IpAddress loopback() { return IpAddress(std::array<std::uint8_t, 4>{127, 0, 0, 1}); }
 
@@ -63,11 +62,10 @@ bool clashes(const net::ListenerSettings& listener,
 }
 
 std::optional<net::ListenerSettings> read_listener(Value value) {
-  const Map map = value.is_map() ? value.map({"address", "tls", "proxy_protocol"}) : Map();
-  const Value address = map ? map.require("address") : value;
+  const Map map = value.map_or_first({"address", "tls", "proxy_protocol"});
   auto tls = read_certificates(map["tls"]);
   const bool proxy_protocol = map["proxy_protocol"].flag().value_or(false);
-  const auto listener = read_address(address);
+  const auto listener = read_address(map.require("address"));
   if (!listener) return std::nullopt;
   return net::ListenerSettings{listener->address, listener->port, proxy_protocol, std::move(tls)};
 }
@@ -75,7 +73,7 @@ std::optional<net::ListenerSettings> read_listener(Value value) {
 }  // namespace
 
 std::vector<net::ListenerSettings> read_listeners(Value listen) {
-  if (!listen) return {{loopback(), default_port}};
+  if (!listen) return {{loopback(), default_listen_port}};
   if (listen.items().empty()) listen.error("there is no address to listen on");
   std::vector<net::ListenerSettings> listeners;
   for (const Value item : listen.items()) {
@@ -90,13 +88,13 @@ std::vector<net::ListenerSettings> read_listeners(Value listen) {
 std::optional<admin::AdminSettings> read_admin(Value admin,
                                                const std::vector<net::ListenerSettings>& others) {
   if (admin.is_off()) return std::nullopt;
-  const Map map = admin.is_map() ? admin.map_among_secrets({"listen", "token"}) : Map();
-  const Value address = map ? map.require("listen") : admin;
+  const Map map = admin.map_or_first({"listen", "token"}, /*has_secrets=*/true);
+  const Value address = map.require("listen");
   const auto listener = read_address(address);
-  // A token that comes from a file often brings the file's last line break along.
+  // A token that comes from a file often ends in a line break.
   std::string token = map["token"].is_empty() ? "" : map["token"].text().value_or("");
   token.erase(token.find_last_not_of(" \t\r\n") + 1);
-  const auto is_visible = [](char letter) { return letter > ' ' && letter <= '~'; };
+  const auto is_visible = [](char character) { return character > ' ' && character <= '~'; };
   if (!std::ranges::all_of(token, is_visible)) {
     map["token"].error("a token is made of ASCII letters, digits and punctuation, without spaces");
   }

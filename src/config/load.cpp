@@ -8,24 +8,21 @@
 #include "config/clients.hpp"
 #include "config/common.hpp"
 #include "config/document.hpp"
-#include "config/jwt.hpp"
-#include "config/listeners.hpp"
 #include "config/routes.hpp"
-#include "config/store.hpp"
+#include "config/sections.hpp"
 
 namespace penstock::config {
 namespace {
 
 using admission::Policy;
 
-constexpr std::size_t smallest_buffer_memory = 4 << 20;
+constexpr std::size_t min_buffer_memory = 4 << 20;
 
 std::optional<std::string> read_access_log(Value value) {
   if (value.is_off()) return std::nullopt;
   if (value.is("stdout") || value.is("/dev/stdout")) return std::string(telemetry::standard_output);
   if (value.is("on") || value.is("true") || value.is("stderr")) {
-    value.expected("off, stdout or the path of a file");
-    return std::nullopt;
+    return value.expected("off, stdout or the path of a file");
   }
   return value.path();
 }
@@ -46,16 +43,14 @@ void read_settings(const Map& top, Settings& settings) {
   if (!top["workers"].is("auto")) top["workers"].number(1, 1024).into(settings.workers);
   top["max_connections"].number(1, 100'000'000).into(settings.max_connections);
   if (!top["buffer_memory"].is("auto")) top["buffer_memory"].size().into(settings.buffer_memory);
-  if (settings.buffer_memory && *settings.buffer_memory < smallest_buffer_memory) {
+  if (settings.buffer_memory && *settings.buffer_memory < min_buffer_memory) {
     top["buffer_memory"].expected("a size of at least 4MiB, such as 64MiB, or auto");
   }
 }
 
 void read_proxies(const Map& top, Policy& policy) {
-  for (const Value item : top["trusted_proxies"].items()) {
-    const auto text = item.text();
-    if (!text) continue;
-    if (const auto range = IpRange::parse(trim(*text))) {
+  for (const auto& [item, text] : top["trusted_proxies"].texts()) {
+    if (const auto range = IpRange::parse(trim(text))) {
       policy.identity.trusted_proxies.push_back(*range);
     } else {
       item.expected("an address or a range such as 10.0.0.0/8");
@@ -118,7 +113,7 @@ void read_config(const Document& document, const Overrides& overrides, Config& c
                            top.has_unknown_key()};
   if (top["upstream"]) fallback.index = upstreams.read(top["upstream"]).value_or(0);
 
-  ClientReader clients(top["clients"], policy, document.findings());
+  ClientReader clients(top["clients"], policy, document.report());
   LimitReader limits(top["limits"], top["always"], policy);
   read_routes(top.require("routes"), fallback, settings.timeouts, upstreams, limits, policy);
   clients.complete(limits);
@@ -130,72 +125,73 @@ void read_config(const Document& document, const Overrides& overrides, Config& c
   }
 }
 
-std::string one_line(const Findings::Error& error) {
+std::string format_error(const LoadReport::Error& error) {
   std::string line = error.line == 0 ? std::format("{}: {}", error.file, error.message)
                                      : std::format("{}:{}:{}: {}", error.file, error.line,
                                                    error.column, error.message);
-  std::ranges::replace_if(line, [](unsigned char letter) { return letter < ' '; }, ' ');
+  std::ranges::replace_if(line, [](unsigned char character) { return character < ' '; }, ' ');
   return line;
 }
 
-std::optional<std::string> read_config_file(const std::string& path, Findings& findings) {
-  std::string reason;
-  auto text = findings.read_file(path, reason);
-  if (!text) findings.errors.push_back({.file = path, .message = "cannot read it: " + reason});
-  return text;
+std::optional<std::string> read_config_file(const std::string& path, LoadReport& report) {
+  auto text = report.read_file(path);
+  if (text) return *std::move(text);
+  report.errors.push_back({.file = path, .message = "cannot read it: " + text.error()});
+  return std::nullopt;
 }
 
-bool is_about(Value value, const Findings::Error& error) {
-  const auto is_inside = [&](const Entry& entry) {
+bool is_about(Value value, const LoadReport::Error& error) {
+  const auto is_inside = [&](const MapEntry& entry) {
     return is_about(entry.key, error) || is_about(entry.value, error);
   };
   return (value.line() == error.line && value.column() == error.column) ||
          (value.is_map() && std::ranges::any_of(value.entries(), is_inside));
 }
 
-Loaded load_with(Findings findings, const std::optional<std::string>& text, const std::string& path,
+Loaded load_with(LoadReport report, const std::optional<std::string>& text, const std::string& path,
                  const Overrides& overrides) {
   Loaded loaded{{std::make_shared<Policy>()}};
-  if (text) read_config(Document(path, *text, findings), overrides, loaded);
+  if (text) read_config(Document(path, *text, report), overrides, loaded);
 
-  // A value that aliases bring in many times is wrong only once.
-  std::ranges::sort(findings.errors);
-  findings.errors.erase(std::ranges::unique(findings.errors).begin(), findings.errors.end());
-  std::ranges::transform(findings.errors, std::back_inserter(loaded.errors), one_line);
+  // A value that aliases bring in many times is reported only once.
+  std::ranges::sort(report.errors);
+  report.errors.erase(std::ranges::unique(report.errors).begin(), report.errors.end());
+  loaded.errors.assign_range(report.errors | std::views::transform(format_error));
   if (!loaded.errors.empty()) loaded.policy.reset();
-  loaded.files = std::move(findings.files);
+  loaded.files = std::move(report.files);
   return loaded;
 }
 
 }  // namespace
 
 Loaded load(const std::string& path, const Overrides& overrides) {
-  Findings findings;
-  const auto text = read_config_file(path, findings);
-  return load_with(std::move(findings), text, path, overrides);
+  LoadReport report;
+  const auto text = read_config_file(path, report);
+  return load_with(std::move(report), text, path, overrides);
 }
 
 Loaded load_text(const std::string& text, const std::string& path, const Overrides& overrides) {
   return load_with({}, text, path, overrides);
 }
 
-LoadedAdmin load_admin(const std::string& path) {
-  Findings findings;
-  LoadedAdmin loaded;
-  if (const auto text = read_config_file(path, findings)) {
-    const Document document(path, *text, findings);
-    const std::vector<Entry> entries = Value(document.root()).entries();
-    const auto admin =
-        std::ranges::find_if(entries, [](const Entry& entry) { return entry.key.is("admin"); });
+std::expected<std::optional<admin::AdminSettings>, std::vector<std::string>> load_admin(
+    const std::string& path) {
+  LoadReport report;
+  std::optional<admin::AdminSettings> settings;
+  if (const auto text = read_config_file(path, report)) {
+    const Document document(path, *text, report);
+    const Value root(document.root());
+    const Value admin = root.find("admin");
+    const bool has_keys = root.is_map() && !root.entries().empty();
     // What is wrong elsewhere, such as a variable that this shell lacks, does not matter.
-    std::erase_if(findings.errors, [&](const Findings::Error& error) {
-      if (admin == entries.end()) return !entries.empty();
-      return !is_about(admin->value, error);
+    std::erase_if(report.errors, [&](const LoadReport::Error& error) {
+      return admin ? !is_about(admin, error) : has_keys;
     });
-    if (admin != entries.end()) loaded.admin = read_admin(admin->value, {});
+    if (admin) settings = read_admin(admin, {});
   }
-  std::ranges::transform(findings.errors, std::back_inserter(loaded.errors), one_line);
-  return loaded;
+  if (report.errors.empty()) return settings;
+  return std::unexpected(report.errors | std::views::transform(format_error) |
+                         std::ranges::to<std::vector>());
 }
 
 }  // namespace penstock::config

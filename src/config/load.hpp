@@ -1,5 +1,6 @@
 #pragma once
 
+#include <expected>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,7 +14,7 @@ namespace penstock::config {
 struct Overrides {
   // Every route goes here, and the file need not name an upstream.
   std::optional<upstream::ServerAddress> upstream;
-  // For a file that does not speak of `admin`.
+  // For a file that has no `admin`.
   std::optional<admin::AdminSettings> admin;
   // False when nothing will be forwarded, so that a draft need not name one.
   bool needs_upstream = true;
@@ -34,15 +35,11 @@ struct Loaded : Config {
 
 Loaded load(const std::string& path, const Overrides& overrides = {});
 
-// The same for text that stands in for the file at `path`.
+// The same for text that is used in place of the file at `path`.
 Loaded load_text(const std::string& text, const std::string& path, const Overrides& overrides = {});
 
-struct LoadedAdmin {
-  std::optional<admin::AdminSettings> admin;
-  std::vector<std::string> errors;
-};
-
 // Reads `admin` alone: a running gateway can be reached even while the rest of its file is wrong.
-LoadedAdmin load_admin(const std::string& path);
+std::expected<std::optional<admin::AdminSettings>, std::vector<std::string>> load_admin(
+    const std::string& path);
 
 }  // namespace penstock::config

@@ -12,53 +12,50 @@ namespace {
 using admission::Limit;
 using limit::Allowance;
 
-struct Rate {
+struct ParsedRate {
   limit::Units quota = 0;
   // Zero when there is none: for concurrency, and for `unlimited`.
   Duration period{};
   bool monthly = false;
 };
 
-std::optional<Rate> parse_rate(std::string_view spelled) {
-  std::string text = to_lower(spelled);
+std::optional<ParsedRate> parse_rate(std::string_view written) {
+  std::string text = to_lower(written);
   if (const std::size_t per = text.find(" per "); per != std::string::npos) {
     text.replace(per, 5, "/");
   }
   const std::size_t slash = text.find('/');
   // To some a capital M is a month, and a minute would be far too generous.
-  if (slash == std::string::npos || trim(spelled).ends_with('M')) return std::nullopt;
+  if (slash == std::string::npos || trim(written).ends_with('M')) return std::nullopt;
   std::string period(trim(std::string_view(text).substr(slash + 1)));
   if (period.empty() || std::isdigit(static_cast<unsigned char>(period.front())) == 0) {
     period.insert(0, "1");
   }
   // The count keeps its letter case: 1M is a million and 1m is not.
-  const auto quota = parse_count(spelled.substr(0, slash));
+  const auto quota = parse_count(written.substr(0, slash));
   const auto length = parse_duration(period);
   if (!quota || *quota < 0 || *quota > limit::max_units || !length ||
       *length < std::chrono::milliseconds(1)) {
     return std::nullopt;
   }
-  return Rate{*quota, *length, period.contains("mo")};
+  return ParsedRate{*quota, *length, period.contains("mo")};
 }
 
-std::optional<Rate> read_rate(Value value, const Limit& limit) {
-  if (value.is("unlimited")) return Rate{limit::unlimited};
+std::optional<ParsedRate> read_rate(Value value, const Limit& limit) {
+  if (value.is("unlimited")) return ParsedRate{limit::unlimited};
   if (limit.shape.algorithm == limit::Algorithm::concurrency) {
-    const auto most = value.number(0, limit::max_units);
-    return most ? std::optional(Rate{*most}) : std::nullopt;
+    return value.number(0, limit::max_units).transform([](auto max) { return ParsedRate{max}; });
   }
-  const bool is_text = !value.is_map() && !value.is_list() && !value.is_empty();
-  const auto rate = parse_rate(is_text ? value.text().value_or("") : "");
-  if (!rate) {
-    value.expected("a rate such as 5/s, 100/15min, 5000/day or unlimited");
-  } else if (rate->monthly && rate->period != parse_duration("1month")) {
+  const auto rate = parse_rate(value.is_text() ? value.text().value_or("") : "");
+  if (!rate) return value.expected("a rate such as 5/s, 100/15min, 5000/day or unlimited");
+  if (rate->monthly && rate->period != parse_duration("1month")) {
     value.error("a period of months must be one month; give a longer one in days");
     return std::nullopt;
   }
   return rate;
 }
 
-bool fits_period(Value value, const Rate& rate, const Limit& limit) {
+bool fits_period(Value value, const ParsedRate& rate, const Limit& limit) {
   if (rate.period == Duration() ||
       (rate.period == limit.shape.period && rate.monthly == limit.monthly)) {
     return true;
@@ -105,8 +102,6 @@ void read_burst(Value burst, Limit& limit) {
 
 }  // namespace
 
-void read_plain_rate(Value rate, Limit& limit) { limit.allowance = read_allowance(rate, limit); }
-
 bool read_allowances(const Map& map, Limit& limit) {
   const Value rates = map["concurrency"] ? map["concurrency"] : map.require("rate");
   if (rates.is_map()) {
@@ -116,13 +111,12 @@ bool read_allowances(const Map& map, Limit& limit) {
         key.error("this plan is listed twice");
       }
     }
-
   } else if (rates) {
-    read_plain_rate(rates, limit);
+    limit.allowance = read_allowance(rates, limit);
   }
   read_burst(map["burst"], limit);
 
-  // A plan that only a token names, and that the limit does not know, gets no more than a stranger.
+  // A plan from a token that the limit does not list gets the default rate, or else the anonymous.
   for (const std::string_view fallback : {identity::anonymous_plan, identity::default_plan}) {
     if (const auto plan = limit.plans.find(fallback); plan != limit.plans.end()) {
       limit.allowance = plan->second;
@@ -131,7 +125,8 @@ bool read_allowances(const Map& map, Limit& limit) {
   return limit.plans.empty() || limit.plans.contains(identity::default_plan);
 }
 
-std::optional<Allowance> read_own_rate(Value value, const Limit& limit, const Allowance& planned) {
+std::optional<Allowance> read_client_rate(Value value, const Limit& limit,
+                                          const Allowance& planned) {
   const auto rate = read_rate(value, limit);
   if (!rate || !fits_period(value, *rate, limit)) return std::nullopt;
   const bool keeps_burst =

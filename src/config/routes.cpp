@@ -72,12 +72,10 @@ bool read_public(Value value, bool reject_unknown) {
 
 void read_exempt(Value value, const identity::Clients& clients, Route& route) {
   std::vector<std::string> names;
-  for (const Value item : value.items()) {
-    const auto text = item.text();
-    if (!text) continue;
-    if (const identity::Client* client = clients.named(*text)) {
+  for (const auto& [item, text] : value.texts()) {
+    if (const identity::Client* client = clients.named(text)) {
       names.push_back(client->name);
-    } else if (const auto range = IpRange::parse(*text)) {
+    } else if (const auto range = IpRange::parse(text)) {
       route.exempt_addresses.push_back(*range);
     } else {
       item.expected("an address, a range such as 10.0.0.0/8, or a listed client's name");
@@ -89,7 +87,7 @@ void read_exempt(Value value, const identity::Clients& clients, Route& route) {
 routing::RouteTimeouts read_route_timeouts(Value value, Timeouts timeouts) {
   read_timeouts(value, timeouts);
   if (!value.is_map()) return timeouts;
-  for (const Entry& entry : value.entries()) {
+  for (const MapEntry& entry : value.entries()) {
     for (const char* key : {"request_head", "idle", "shutdown_delay", "drain"}) {
       if (!entry.key.is(key)) continue;
       entry.key.error(
@@ -133,7 +131,7 @@ std::string identity_of(const RouteMatch& match) {
                      match.host, path.empty() ? "/" : path, match.exact ? " (exact)" : "");
 }
 
-// Reads which requests the route takes, and adds it to the snapshot.
+// Reads which requests the route matches, and adds it to the policy.
 void add_route(const Map& map, std::vector<Map>& maps, admission::Policy& policy) {
   // A route for a whole host need not say `path: /`.
   const Value path = map["host"] ? map["path"] : map.require("path");
@@ -145,15 +143,15 @@ void add_route(const Map& map, std::vector<Map>& maps, admission::Policy& policy
   while (route.path.size() > 1 && route.path.ends_with('/')) route.path.pop_back();
 
   const Value where = path ? path : map["host"];
-  const bool is_sound = segments || (!path && map["host"]);
-  const auto twin = is_sound ? policy.router.add(route.match, maps.size()) : std::nullopt;
-  if (twin) {
-    const Map& other = maps[*twin];
+  const bool is_valid = segments || (!path && map["host"]);
+  const auto duplicate = is_valid ? policy.router.add(route.match, maps.size()) : std::nullopt;
+  if (duplicate) {
+    const Map& other = maps[*duplicate];
     where.error(std::format("this route takes the same requests as the one on line {}",
                             (other["path"] ? other["path"] : other["host"]).line()));
   }
   // The rest of it is still checked, under a name that causes no further errors.
-  if (twin || !is_sound) route.name = std::format("#{}", maps.size() + 1);
+  if (duplicate || !is_valid) route.name = std::format("#{}", maps.size() + 1);
   route.identity = route.name.empty() ? identity_of(route.match) : route.name;
   policy.routes.push_back(std::move(route));
   maps.push_back(map);
@@ -174,25 +172,25 @@ std::optional<std::vector<RouteMatch::Segment>> read_path(Value value) {
     return reject("a path has no query; see a limit's \"when\"");
 
   std::vector<RouteMatch::Segment> segments;
-  http::NormalizedPath plain;
+  http::NormalizedPath normalized;
   while (!rest.empty()) {
-    const std::string_view spelled = take_until(rest, '/');
-    if (spelled.empty()) continue;
-    const std::size_t brace = spelled.find_first_of("{}", 1);
-    if (spelled.size() > 2 && spelled.front() == '{' && brace == spelled.size() - 1) {
-      segments.push_back({std::string(spelled.substr(1, brace - 1)), true});
+    const std::string_view written = take_until(rest, '/');
+    if (written.empty()) continue;
+    const std::size_t brace = written.find_first_of("{}", 1);
+    if (written.size() > 2 && written.front() == '{' && brace == written.size() - 1) {
+      segments.push_back({std::string(written.substr(1, brace - 1)), true});
       continue;
     }
-    if (spelled.find_first_of("{}") != npos || spelled.starts_with(':')) {
+    if (written.find_first_of("{}") != npos || written.starts_with(':')) {
       return reject("a capture is a whole segment in braces, as in /users/{id}");
     }
-    if (spelled.contains('*')) {
+    if (written.contains('*')) {
       return reject(
           "a path needs no *: it takes all that is below it, and {name} takes one segment");
     }
-    plain.read(spelled);
-    if (plain.had_dot_segments()) return reject("a path cannot have . or .. as a segment");
-    segments.push_back({std::string(plain.segments().front())});
+    normalized.read(written);
+    if (normalized.had_dot_segments()) return reject("a path cannot have . or .. as a segment");
+    segments.push_back({std::string(normalized.segments().front())});
   }
   if (segments.size() > max_segments) return reject("a path has at most 64 segments");
   return segments;

@@ -15,11 +15,11 @@ struct DefaultUpstream {
   std::size_t index = 0;
 };
 
-// Reads `routes` into a snapshot that has its clients.
+// Reads `routes` into a policy that has its clients.
 void read_routes(Value value, DefaultUpstream fallback, const Timeouts& timeouts,
                  UpstreamReader& upstreams, LimitReader& limits, admission::Policy& policy);
 
-// Reads a path's segments, in the plain form that requests are compared in.
+// Reads a path's segments, in the normalized form that requests are compared in.
 std::optional<std::vector<routing::RouteMatch::Segment>> read_path(Value value);
 
 }  // namespace penstock::config

@@ -8,7 +8,7 @@ namespace {
 
 using identity::KeySource;
 
-void read_figure_source(Value value, cost::Cost& cost) {
+void read_cost_source(Value value, cost::Cost& cost) {
   if (const auto source =
           cost::CostSource::parse(value.is_map() ? "" : value.text().value_or(""))) {
     cost.sources.push_back(*source);
@@ -19,15 +19,11 @@ void read_figure_source(Value value, cost::Cost& cost) {
 
 cost::Cost read_cost(Value value) {
   cost::Cost cost;
-  if (!value.is_map()) {
-    value.number(0, limit::max_units).into(cost.units);
-    return cost;
-  }
-  const Map map = value.map({"reserve", "from"});
+  const Map map = value.map_or_first({"reserve", "from"});
   map["reserve"].number(0, limit::max_units).into(cost.units);
   const Value from = map.require("from");
   if (from && from.items().empty()) from.error("the list is empty");
-  for (const Value item : from.items()) read_figure_source(item, cost);
+  for (const Value item : from.items()) read_cost_source(item, cost);
   std::ranges::stable_sort(cost.sources, {}, &cost::CostSource::kind);
   return cost;
 }
@@ -48,13 +44,11 @@ admission::Condition read_condition(Value value) {
 std::shared_ptr<const admission::Statuses> read_statuses(Value value) {
   auto statuses = std::make_shared<admission::Statuses>();
   if (value.items().empty()) value.error("the list of statuses is empty");
-  for (const Value item : value.items()) {
-    const auto text = item.text();
-    if (!text) continue;
-    const bool is_class = text->size() == 3 && to_lower(*text).ends_with("xx");
+  for (const auto& [item, text] : value.texts()) {
+    const bool is_class = text.size() == 3 && to_lower(text).ends_with("xx");
     const std::size_t count = is_class ? 100 : 1;
     const std::size_t first =
-        parse_number<std::uint16_t>(is_class ? text->substr(0, 1) : *text).value_or(0) * count;
+        parse_number<std::uint16_t>(is_class ? text.substr(0, 1) : text).value_or(0) * count;
     if (first < 100 || first >= statuses->size()) {
       item.expected("a status such as 401, or a class such as 4xx");
       continue;

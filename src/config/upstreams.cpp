@@ -2,19 +2,21 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "config/url.hpp"
 #include "http/request_check.hpp"
 
 namespace penstock::config {
 namespace {
 
-std::vector<upstream::ServerAddress> read_servers(Value value) {
+using upstream::Scheme;
+using upstream::ServerAddress;
+
+std::vector<ServerAddress> read_servers(Value value) {
   const std::vector<Value> items = value.items();
   if (value && items.empty()) value.error("an upstream needs at least one server");
   if (items.size() > upstream::UpstreamSettings::most_servers)
     value.error("an upstream takes at most 256 servers");
-  std::vector<upstream::ServerAddress> servers;
+  std::vector<ServerAddress> servers;
   for (const Value item : items) {
     const auto url = read_url(item);
     if (url && url->target != "/")
@@ -27,8 +29,8 @@ std::vector<upstream::ServerAddress> read_servers(Value value) {
 std::optional<upstream::HealthCheckSettings> read_health_check(Value value) {
   if (!value) return std::nullopt;
   upstream::HealthCheckSettings check;
-  const Map map = value.is_map() ? value.map({"path", "interval", "timeout"}) : Map();
-  const Value path = map ? map.require("path") : value;
+  const Map map = value.map_or_first({"path", "interval", "timeout"});
+  const Value path = map.require("path");
   path.text().into(check.path);
   if (!check.path.empty() && !is_target(check.path)) path.expected("a path such as /healthz");
   map["interval"].duration().into(check.interval);
@@ -44,10 +46,9 @@ std::string read_authority(Value value) {
 }
 
 void read_tls(Value value, upstream::UpstreamSettings& upstream,
-              std::shared_ptr<const tls::ClientContext>& usual) {
-  if (std::ranges::count(upstream.servers, upstream::Scheme::https,
-                         &upstream::ServerAddress::scheme) > 0) {
-    upstream.tls = read_client_tls(value, usual);
+              std::shared_ptr<const tls::ClientContext>& default_tls) {
+  if (std::ranges::contains(upstream.servers, Scheme::https, &ServerAddress::scheme)) {
+    upstream.tls = read_client_tls(value, default_tls);
   } else if (value && !upstream.servers.empty()) {
     value.error("tls is set, but no server's URL is https://");
   }
@@ -56,14 +57,15 @@ void read_tls(Value value, upstream::UpstreamSettings& upstream,
 }  // namespace
 
 upstream::TlsSettings read_client_tls(Value value,
-                                      std::shared_ptr<const tls::ClientContext>& usual) {
+                                      std::shared_ptr<const tls::ClientContext>& default_tls) {
   const Map map = value.map({"ca", "cert", "key", "server_name"});
   upstream::TlsSettings tls;
   tls.server_name = read_authority(map["server_name"]);
   if (!map["ca"] && !map["cert"] && !map["key"]) {
-    // Reading the system's authorities is slow, so it is done once.
-    if (!usual) usual = std::make_shared<tls::ClientContext>(std::nullopt, std::nullopt);
-    tls.context = usual;
+    // Reading the system's CA certificates is slow, so it is done once.
+    if (!default_tls)
+      default_tls = std::make_shared<tls::ClientContext>(std::nullopt, std::nullopt);
+    tls.context = default_tls;
     return tls;
   }
   tls.authorities = map["ca"].file();
@@ -81,23 +83,23 @@ upstream::TlsSettings read_client_tls(Value value,
 }
 
 std::optional<upstream::FetchUrl> read_key_set_url(
-    Value value, std::shared_ptr<const tls::ClientContext>& usual) {
-  const Map map = value.is_map() ? value.map({"url", "tls"}) : Map();
-  const auto url = read_url(map ? map.require("url") : value);
+    Value value, std::shared_ptr<const tls::ClientContext>& default_tls) {
+  const Map map = value.map_or_first({"url", "tls"});
+  const auto url = read_url(map.require("url"));
   if (!url) return std::nullopt;
   upstream::FetchUrl result{{url->server.url, {url->server}}, url->target};
-  read_tls(map["tls"], result.upstream, usual);
+  read_tls(map["tls"], result.upstream, default_tls);
   return result;
 }
 
 UpstreamReader::UpstreamReader(Value named, std::vector<upstream::UpstreamSettings>& upstreams)
     : upstreams_(upstreams) {
   for (const auto& [name, key, value] : named.entries()) {
-    const Map map = value.is_map() ? value.map({"servers", "health_check", "host", "tls"}) : Map();
+    const Map map = value.map_or_first({"servers", "health_check", "host", "tls"});
     by_name_[name] = upstreams_.size();
-    upstreams_.push_back({name, read_servers(map ? map.require("servers") : value),
-                          read_authority(map["host"]), read_health_check(map["health_check"])});
-    read_tls(map["tls"], upstreams_.back(), usual_tls_);
+    upstreams_.push_back({name, read_servers(map.require("servers")), read_authority(map["host"]),
+                          read_health_check(map["health_check"])});
+    read_tls(map["tls"], upstreams_.back(), default_tls_);
   }
 }
 
@@ -113,11 +115,11 @@ std::optional<std::size_t> UpstreamReader::read(Value value) {
     value.unknown("upstream", names_in(by_name_));
     return std::nullopt;
   }
-  std::vector<upstream::ServerAddress> servers = read_servers(value);
+  std::vector<ServerAddress> servers = read_servers(value);
   const auto [known, is_new] = by_urls_.emplace(text, upstreams_.size());
   if (is_new) {
     upstreams_.push_back({text, std::move(servers)});
-    read_tls({}, upstreams_.back(), usual_tls_);
+    read_tls({}, upstreams_.back(), default_tls_);
   }
   return known->second;
 }

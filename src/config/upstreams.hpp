@@ -10,15 +10,15 @@
 
 namespace penstock::config {
 
-// Reads `{ca, cert, key, server_name}`. `usual` keeps the context that needs none of the files.
+// Reads `{ca, cert, key, server_name}`. `default_tls` caches the context that needs no file.
 upstream::TlsSettings read_client_tls(Value value,
-                                      std::shared_ptr<const tls::ClientContext>& usual);
+                                      std::shared_ptr<const tls::ClientContext>& default_tls);
 
 // Reads a URL, or `{url, tls}`.
 std::optional<upstream::FetchUrl> read_key_set_url(
-    Value value, std::shared_ptr<const tls::ClientContext>& usual);
+    Value value, std::shared_ptr<const tls::ClientContext>& default_tls);
 
-// Gathers the upstreams that a config names or spells out, each once.
+// Collects a config's upstreams, named or inline, each once.
 class UpstreamReader {
  public:
   // Reads `upstreams`.
@@ -31,7 +31,7 @@ class UpstreamReader {
   std::vector<upstream::UpstreamSettings>& upstreams_;
   std::map<std::string, std::size_t> by_name_;
   std::map<std::string, std::size_t> by_urls_;
-  std::shared_ptr<const tls::ClientContext> usual_tls_;
+  std::shared_ptr<const tls::ClientContext> default_tls_;
 };
 
 }  // namespace penstock::config

@@ -8,6 +8,17 @@
 
 namespace penstock::config {
 
+// "SCHEME://AUTHORITY" and what follows it, unchecked and not decoded.
+struct UrlParts {
+  // In lower case; empty if the text has none.
+  std::string scheme;
+  std::string_view authority;
+  // The path, query and fragment.
+  std::string_view rest;
+};
+
+UrlParts split_url(std::string_view text);
+
 struct Url {
   upstream::ServerAddress server;
   // The path and query; "/" if the URL has none.
@@ -22,7 +33,7 @@ std::optional<Url> parse_url(std::string_view text);
 
 // Takes HOST or HOST:PORT.
 std::optional<upstream::ServerAddress> parse_authority(std::string_view text,
-                                                       std::uint16_t usual_port);
+                                                       std::uint16_t default_port);
 
 // Whether the text can stand in a request line, as a path and query.
 bool is_target(std::string_view text);

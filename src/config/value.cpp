@@ -1,10 +1,9 @@
 #include "config/value.hpp"
 
 #include <algorithm>
-#include <array>
+
 #include <cmath>
 #include <format>
-#include <numeric>
 
 #include "base/duration.hpp"
 #include "base/text.hpp"
@@ -13,21 +12,21 @@
 namespace penstock::config {
 namespace {
 
-using Kind = Element::Kind;
+using Kind = YamlNode::Kind;
 
-// The format's words are read in any letter case, and with either of - and _.
+// Keys and keywords are read in any letter case, and with either of - and _.
 bool is_same_word(std::string_view left, std::string_view right) {
-  const auto plain = [](char letter) { return letter == '-' ? '_' : to_lower(letter); };
-  return std::ranges::equal(left, right, {}, plain, plain);
+  const auto fold = [](char character) { return character == '-' ? '_' : to_lower(character); };
+  return std::ranges::equal(left, right, {}, fold, fold);
 }
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
+  auto row = std::views::iota(0UZ, to.size() + 1) | std::ranges::to<std::vector>();
+  for (const char character : from) {
     std::size_t diagonal = row[0]++;
     for (std::size_t index = 1; index < row.size(); ++index) {
-      const std::size_t replaced = diagonal + (to_lower(letter) == to_lower(to[index - 1]) ? 0 : 1);
+      const std::size_t replaced =
+          diagonal + (to_lower(character) == to_lower(to[index - 1]) ? 0 : 1);
       diagonal =
           std::exchange(row[index], std::min({replaced, row[index] + 1, row[index - 1] + 1}));
     }
@@ -37,20 +36,20 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 std::string_view shortened(std::string_view text) { return text.substr(0, 80); }
 
-std::string advice(std::string_view word, Words known) {
-  constexpr std::size_t most_listed = 24;
-  constexpr std::size_t most_compared = 1000;
+std::string suggestion(std::string_view word, Names known) {
+  constexpr std::size_t max_listed = 24;
+  constexpr std::size_t max_compared = 1000;
   std::string_view closest;
-  std::size_t least = std::max<std::size_t>(word.size() / 3, 2) + 1;
-  for (const std::string_view candidate : known.first(std::min(known.size(), most_compared))) {
+  std::size_t min_distance = std::max<std::size_t>(word.size() / 3, 2) + 1;
+  for (const std::string_view candidate : known.first(std::min(known.size(), max_compared))) {
     const std::size_t distance = edit_distance(word, shortened(candidate));
-    if (distance < least && distance < word.size()) {
-      least = distance;
+    if (distance < min_distance && distance < word.size()) {
+      min_distance = distance;
       closest = candidate;
     }
   }
   if (!closest.empty()) return std::format("; did you mean \"{}\"?", closest);
-  if (known.empty() || known.size() > most_listed) return {};
+  if (known.empty() || known.size() > max_listed) return {};
   return std::format("; expected one of: {}", join(known, ", "));
 }
 
@@ -64,9 +63,9 @@ std::optional<std::int64_t> parse_count(std::string_view text) {
   if (scale > 1) text.remove_suffix(1);
   std::string digits;
   for (std::size_t index = 0; index < text.size(); ++index) {
-    const bool parts_thousands =
+    const bool is_separator =
         (text[index] == ',' || text[index] == '_') && index > 0 && (text.size() - index) % 4 == 0;
-    if (!parts_thousands) digits += text[index];
+    if (!is_separator) digits += text[index];
   }
   // Without a suffix, 1.000 is one to some people and a thousand to others.
   if (scale == 1) return parse_number<std::int64_t>(digits);
@@ -88,71 +87,59 @@ bool Value::is(std::string_view word) const {
 }
 
 void Value::error(std::string message) const {
-  if (node_ == nullptr || node_->kind == Kind::faulty) return;
+  if (node_ == nullptr || node_->kind == Kind::invalid) return;
   node_->document->error(node_->line, node_->column, std::move(message));
 }
 
-void Value::expected(std::string_view what) const {
-  if (node_ == nullptr) return;
+std::nullopt_t Value::expected(std::string_view what) const {
+  if (node_ == nullptr) return std::nullopt;
   const std::string found = is_map()     ? "a map"
                             : is_list()  ? "a list"
                             : is_empty() ? "nothing"
                                          : std::format("\"{}\"", shortened(node_->text));
   error(std::format("expected {}, not {}", what, found));
+  return std::nullopt;
 }
 
-void Value::unknown(std::string_view what, Words known) const {
+void Value::unknown(std::string_view what, Names known) const {
   const std::string_view word = shortened(node_->text);
-  error(std::format("unknown {} \"{}\"{}", what, word, advice(word, known)));
+  error(std::format("unknown {} \"{}\"{}", what, word, suggestion(word, known)));
 }
 
 Value::Read<std::string> Value::text() const {
   if (node_ == nullptr) return {};
   if (node_->kind == Kind::scalar && !is_empty()) return node_->text;
-  expected("a single value");
-  return {};
+  return expected("a single value");
 }
 
 Value::Read<bool> Value::flag() const {
   if (is("true") || is("yes") || is("on")) return true;
   if (is("false") || is("no") || is("off")) return false;
-  expected("true or false");
-  return {};
+  return expected("true or false");
 }
 
-Value::Read<std::int64_t> Value::number(std::int64_t least, std::int64_t most) const {
+Value::Read<std::int64_t> Value::number(std::int64_t min, std::int64_t max) const {
   if (node_ == nullptr) return {};
   const auto count = parse_count(node_->text);
-  if (count && *count >= least && *count <= most) return *count;
-  expected(std::format("a whole number from {} to {}", least, most));
-  return {};
+  if (count && *count >= min && *count <= max) return *count;
+  return expected(std::format("a whole number from {} to {}", min, max));
 }
 
-Value::Read<Duration> Value::duration(Duration least) const {
+Value::Read<Duration> Value::duration(Duration min) const {
   if (node_ == nullptr) return {};
   const auto parsed = parse_duration(node_->text);
-  if (parsed && *parsed >= least) return *parsed;
-  expected(parsed ? "at least " + short_text(least)
-                  : "a duration such as 250ms, 10s, 15min, 2h or 1day (up to ten years)");
-  return {};
+  if (parsed && *parsed >= min) return *parsed;
+  return expected(parsed ? "at least " + short_text(min)
+                         : "a duration such as 250ms, 10s, 15min, 2h or 1day (up to ten years)");
 }
 
 Value::Read<std::uint64_t> Value::size() const {
   if (node_ == nullptr) return {};
   // A lone letter is binary, as in nginx.
-  constexpr auto units = std::to_array<std::pair<std::string_view, double>>({{"", 1},
-                                                                             {"b", 1},
-                                                                             {"kb", 1e3},
-                                                                             {"mb", 1e6},
-                                                                             {"gb", 1e9},
-                                                                             {"tb", 1e12},
-                                                                             {"k", 0x1p10},
-                                                                             {"m", 0x1p20},
-                                                                             {"g", 0x1p30},
-                                                                             {"kib", 0x1p10},
-                                                                             {"mib", 0x1p20},
-                                                                             {"gib", 0x1p30},
-                                                                             {"tib", 0x1p40}});
+  constexpr std::pair<std::string_view, double> units[] = {
+      {"", 1},         {"b", 1},        {"kb", 1e3},    {"mb", 1e6},   {"gb", 1e9},
+      {"tb", 1e12},    {"k", 0x1p10},   {"m", 0x1p20},  {"g", 0x1p30}, {"kib", 0x1p10},
+      {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40}};
   const std::string_view whole = trim(node_->text);
   const std::string_view digits = whole.substr(0, whole.find_first_not_of("0123456789."));
   const auto count = parse_number<double>(digits);
@@ -162,8 +149,7 @@ Value::Read<std::uint64_t> Value::size() const {
       return static_cast<std::uint64_t>(*count * bytes);
     }
   }
-  expected("a size such as 512, 64KiB or 10MB");
-  return {};
+  return expected("a size such as 512, 64KiB or 10MB");
 }
 
 Value::Read<std::size_t> Value::choice(std::initializer_list<std::string_view> words) const {
@@ -185,10 +171,9 @@ std::string Value::resolve(const std::string& path) const { return node_->docume
 Value::Read<std::string> Value::file() const {
   const auto name = path();
   if (!name) return {};
-  std::string reason;
-  if (auto content = node_->document->findings().read_file(*name, reason))
-    return *std::move(content);
-  error(std::format("cannot read {}: {}", *name, reason));
+  auto content = node_->document->report().read_file(*name);
+  if (content) return *std::move(content);
+  error(std::format("cannot read {}: {}", *name, content.error()));
   return {};
 }
 
@@ -198,39 +183,55 @@ std::vector<Value> Value::items() const {
   return std::vector<Value>(node_->children.begin(), node_->children.end());
 }
 
-std::vector<Entry> Value::entries() const {
-  std::vector<Entry> entries;
+std::vector<std::pair<Value, std::string>> Value::texts() const {
+  std::vector<std::pair<Value, std::string>> texts;
+  for (const Value item : items()) {
+    if (const auto text = item.text()) texts.emplace_back(item, *text);
+  }
+  return texts;
+}
+
+std::vector<MapEntry> Value::entries() const {
+  std::vector<MapEntry> entries;
   if (!is_map()) {
     // The text is not shown: it may be a secret that belongs inside the map.
     if (node_ != nullptr) error("expected a map of keys and values");
     return entries;
   }
   for (std::size_t index = 0; index < node_->children.size(); index += 2) {
-    const Element* const key = node_->children[index];
+    const YamlNode* const key = node_->children[index];
     entries.push_back({key->text, Value(key), Value(node_->children[index + 1])});
   }
   return entries;
 }
 
-Map Value::map(std::initializer_list<std::string_view> keys) const { return map(Words(keys)); }
-
-Map Value::map_among_secrets(std::initializer_list<std::string_view> keys) const {
-  return map(Words(keys), true);
+Value Value::find(std::string_view key) const {
+  for (const MapEntry& entry : entries()) {
+    if (entry.key.is(key)) return entry.value;
+  }
+  return {};
 }
 
-Map Value::map(Words keys, bool among_secrets) const {
+Map Value::map_or_first(std::initializer_list<std::string_view> keys, bool has_secrets) const {
+  if (is_map()) return map(keys, has_secrets);
+  Map map;
+  map.entries_.push_back({std::string(*keys.begin()), *this, *this});
+  return map;
+}
+
+Map Value::map(std::initializer_list<std::string_view> keys, bool has_secrets) const {
   Map map;
   if (is_map()) map.self_ = *this;
-  for (Entry& entry : entries()) {
+  for (MapEntry& entry : entries()) {
     const auto known = std::ranges::find_if(keys, [&](auto key) { return entry.key.is(key); });
     if (known == keys.end()) {
       // Keys that begin with x- are the user's own, a place to keep anchors.
       if (node_ == node_->document->root() && entry.name.starts_with("x-")) continue;
-      const std::string help = advice(shortened(entry.name), keys);
+      const std::string help = suggestion(shortened(entry.name), keys);
       if (entry.name.contains(':')) {
-        // As in {password:hunter2}, which is not to be shown.
+        // As in {password:hunter2}, which must not be shown.
         entry.key.error("a key needs a space after its colon");
-      } else if (among_secrets && !help.ends_with('?')) {
+      } else if (has_secrets && !help.ends_with('?')) {
         entry.key.error("unknown key" + help);
       } else {
         entry.key.unknown("key", keys);
@@ -247,7 +248,7 @@ Map Value::map(Words keys, bool among_secrets) const {
 }
 
 Value Map::operator[](std::string_view key) const {
-  const auto found = std::ranges::find(entries_, key, &Entry::name);
+  const auto found = std::ranges::find(entries_, key, &MapEntry::name);
   return found == entries_.end() ? Value() : found->value;
 }
 
@@ -258,7 +259,7 @@ Value Map::require(std::string_view key) const {
 }
 
 void Map::forbid(std::string_view key, std::string_view reason) const {
-  const auto found = std::ranges::find(entries_, key, &Entry::name);
+  const auto found = std::ranges::find(entries_, key, &MapEntry::name);
   if (found != entries_.end()) found->key.error(std::format("\"{}\" {}", key, reason));
 }
 

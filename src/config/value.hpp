@@ -1,8 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <initializer_list>
+
 #include <optional>
+#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,10 +15,10 @@
 namespace penstock::config {
 
 class Map;
-struct Entry;
-struct Element;
+struct MapEntry;
+struct YamlNode;
 
-using Words = std::span<const std::string_view>;
+using Names = std::span<const std::string_view>;
 
 // A value in a config file, or the absence of one.
 //
@@ -42,13 +43,15 @@ class Value {
   };
 
   Value() = default;
-  explicit Value(const Element* node) : node_(node) {}
+  explicit Value(const YamlNode* node) : node_(node) {}
 
   explicit operator bool() const { return node_ != nullptr; }
   bool is_map() const;
   bool is_list() const;
   // Null, or the empty string.
   bool is_empty() const;
+  // Not a map, a list or empty.
+  bool is_text() const { return !is_map() && !is_list() && !is_empty(); }
   // Whether it is this word, in any letter case. Reports nothing.
   bool is(std::string_view word) const;
   // `off`, `none` or `false`.
@@ -60,11 +63,11 @@ class Value {
   Read<std::string> text() const;
   Read<bool> flag() const;
   // Takes 10000, 10_000 and "10,000".
-  Read<std::int64_t> number(std::int64_t least, std::int64_t most) const;
-  Read<Duration> duration(Duration least = std::chrono::milliseconds(1)) const;
+  Read<std::int64_t> number(std::int64_t min, std::int64_t max) const;
+  Read<Duration> duration(Duration min = std::chrono::milliseconds(1)) const;
   // Bytes: 512, 64KiB, 10MB.
   Read<std::uint64_t> size() const;
-  // The position of its word among these.
+  // The index of its text among these.
   Read<std::size_t> choice(std::initializer_list<std::string_view> words) const;
   // A file's name, relative to the config's folder.
   Read<std::string> path() const;
@@ -74,25 +77,29 @@ class Value {
 
   // A list's items; anything else is a list of one.
   std::vector<Value> items() const;
-  // A map with these keys and no others.
-  Map map(std::initializer_list<std::string_view> keys) const;
-  Map map(Words keys, bool among_secrets = false) const;
-  // The same, where a slip can turn a secret into a key: only a near miss is repeated in errors.
-  Map map_among_secrets(std::initializer_list<std::string_view> keys) const;
+  // Those items that have text, each with its text.
+  std::vector<std::pair<Value, std::string>> texts() const;
+  // A map with these keys and no others. Where a typo can turn a secret into a key, `has_secrets`
+  // keeps unknown keys out of errors, unless they are close to a known one.
+  Map map(std::initializer_list<std::string_view> keys, bool has_secrets = false) const;
+  // The same, but anything other than a map is short for the first key: `5/s` for `{rate: 5/s}`.
+  Map map_or_first(std::initializer_list<std::string_view> keys, bool has_secrets = false) const;
   // A map whose keys the user chooses.
-  std::vector<Entry> entries() const;
+  std::vector<MapEntry> entries() const;
+  // The value of one key, whatever others the map has.
+  Value find(std::string_view key) const;
 
   void error(std::string message) const;
-  // Reports `expected <what>, not "<its text>"`.
-  void expected(std::string_view what) const;
+  // Reports `expected <what>, not "<its text>"`, and returns nothing for a reader to pass on.
+  std::nullopt_t expected(std::string_view what) const;
   // Reports `unknown <what> "<its text>"`, with the closest of the known ones or else all of them.
-  void unknown(std::string_view what, Words known) const;
+  void unknown(std::string_view what, Names known) const;
 
  private:
-  const Element* node_ = nullptr;
+  const YamlNode* node_ = nullptr;
 };
 
-struct Entry {
+struct MapEntry {
   std::string name;
   Value key;
   Value value;
@@ -100,7 +107,7 @@ struct Entry {
 
 class Map {
  public:
-  // False if the value was absent or no map; all its keys are then absent.
+  // False if the value was absent or not a map. No key is then reported as missing.
   explicit operator bool() const { return static_cast<bool>(self_); }
 
   Value operator[](std::string_view key) const;
@@ -115,16 +122,13 @@ class Map {
   friend class Value;
 
   Value self_;
-  std::vector<Entry> entries_;
+  std::vector<MapEntry> entries_;
   bool has_unknown_key_ = false;
 };
 
 // The keys of a std::map, for Value::unknown().
 std::vector<std::string_view> names_in(const auto& map) {
-  std::vector<std::string_view> names;
-  names.reserve(map.size());
-  for (const auto& entry : map) names.emplace_back(entry.first);
-  return names;
+  return {std::from_range, std::views::keys(map)};
 }
 
 // Takes 10000, 10_000, 10,000, 10k and 1.5M.

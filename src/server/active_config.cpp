@@ -24,11 +24,11 @@ Targets carry_targets_over(const config::Settings& settings, const Targets& prev
 }
 
 // A TLS context holds the key to its session tickets, so it stays until its certificates change.
-void update(proxy::HandshakeSettings& entrance, const net::ListenerSettings& listener) {
-  entrance.proxy_protocol = listener.proxy_protocol;
+void update(proxy::HandshakeSettings& handshake, const net::ListenerSettings& listener) {
+  handshake.proxy_protocol = listener.proxy_protocol;
   const bool is_same =
-      entrance.tls && listener.tls && entrance.tls->identities() == listener.tls->identities();
-  if (!is_same) entrance.tls = listener.tls;
+      handshake.tls && listener.tls && handshake.tls->identities() == listener.tls->identities();
+  if (!is_same) handshake.tls = listener.tls;
 }
 
 }  // namespace
@@ -43,8 +43,8 @@ ActiveConfig::ActiveConfig(const config::Config& config,
     : policy(config.policy),
       settings(config.settings),
       targets(carry_targets_over(settings, previous != nullptr ? previous->targets : Targets())),
-      entrances(previous != nullptr ? previous->entrances
-                                    : std::vector<proxy::HandshakeSettings>(sockets.size())) {
+      handshakes(previous != nullptr ? previous->handshakes
+                                     : std::vector<proxy::HandshakeSettings>(sockets.size())) {
   if (settings.admin) {
     metrics = std::make_shared<telemetry::Metrics>(
         policy, workers, previous != nullptr ? previous->metrics.get() : nullptr);
@@ -56,7 +56,7 @@ ActiveConfig::ActiveConfig(const config::Config& config,
       return has_same_address(listener, sockets[index]);
     });
     if (match == unmatched.end()) continue;
-    update(entrances[index], *match);
+    update(handshakes[index], *match);
     unmatched.erase(match);
   }
 }

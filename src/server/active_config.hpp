@@ -20,13 +20,13 @@ struct ActiveConfig {
 
   std::shared_ptr<const admission::Policy> policy;
   config::Settings settings;
-  // In the order of the snapshot's upstreams.
+  // In the order of the settings' upstreams.
   std::vector<std::shared_ptr<upstream::Target>> targets;
   // In the order of the sockets.
-  std::vector<proxy::HandshakeSettings> entrances;
+  std::vector<proxy::HandshakeSettings> handshakes;
   // Null without an admin API.
   std::shared_ptr<const telemetry::Metrics> metrics;
-  mutable std::once_flag untrusted_header_noted;
+  mutable std::once_flag untrusted_header_warning;
 };
 
 bool has_same_address(const net::ListenerSettings& left, const net::ListenerSettings& right);

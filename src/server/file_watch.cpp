@@ -15,7 +15,7 @@ FileWatch::FileWatch() : inotify_(inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {}
 
 FileWatch::~FileWatch() { close(inotify_); }
 
-FileWatch::Stamp FileWatch::stamp_of(const std::string& path) {
+FileWatch::FileStat FileWatch::stat_file(const std::string& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) return {};
   const auto nanoseconds = [](const timespec& time) {
@@ -26,7 +26,7 @@ FileWatch::Stamp FileWatch::stamp_of(const std::string& path) {
 }
 
 // The directory, because a file that is replaced is written to before it could be watched itself.
-FileWatch::Entry FileWatch::watch_directory_of(const std::string& path) const {
+FileWatch::DirectoryEntry FileWatch::watch_directory_of(const std::string& path) const {
   std::error_code ignored;
   const auto real =
       std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored);
@@ -36,31 +36,31 @@ FileWatch::Entry FileWatch::watch_directory_of(const std::string& path) const {
 }
 
 void FileWatch::watch(const std::vector<std::string>& paths) {
-  std::map<std::string, File> files;
+  std::map<std::string, WatchedFile> files;
   for (const std::string& path : paths) {
     const auto known = files_.find(path);
-    const Stamp stamp = stamp_of(path);
-    files[path] =
-        known != files_.end() ? known->second : File{stamp, stamp, watch_directory_of(path)};
+    const FileStat current = stat_file(path);
+    files[path] = known != files_.end() ? known->second
+                                        : WatchedFile{current, current, watch_directory_of(path)};
   }
   files_ = std::move(files);
 }
 
-bool FileWatch::look() {
-  bool still = true;
+bool FileWatch::poll() {
+  bool is_stable = true;
   for (auto& [path, file] : files_) {
-    const Stamp stamp = stamp_of(path);
-    if (stamp == file.seen) continue;
-    still = false;
-    file.seen = stamp;
+    const FileStat current = stat_file(path);
+    if (current == file.seen) continue;
+    is_stable = false;
+    file.seen = current;
     file.entry = watch_directory_of(path);
   }
   read_events();
-  std::erase_if(being_written_, [&](const Entry& entry) {
+  std::erase_if(being_written_, [&](const DirectoryEntry& entry) {
     return std::ranges::none_of(files_,
                                 [&](const auto& file) { return file.second.entry == entry; });
   });
-  return still && being_written_.empty();
+  return is_stable && being_written_.empty();
 }
 
 void FileWatch::read_events() {
@@ -69,7 +69,7 @@ void FileWatch::read_events() {
     for (const char* at = buffer.data(); at < buffer.data() + size;) {
       inotify_event event{};
       std::memcpy(&event, at, sizeof(event));
-      const Entry entry{event.wd, event.len > 0 ? at + sizeof(event) : ""};
+      const DirectoryEntry entry{event.wd, event.len > 0 ? at + sizeof(event) : ""};
       at += sizeof(event) + event.len;
       if ((event.mask & IN_Q_OVERFLOW) != 0) being_written_.clear();
       if ((event.mask & IN_MODIFY) != 0) {

@@ -10,8 +10,8 @@ namespace penstock::server {
 
 // Tells when files have been saved, and never while they are half written.
 //
-// Changes are found by looking at what each path leads to, which works for editors that rename,
-// for swapped symlinks and for network mounts alike. What looking cannot tell is that a writer
+// Changes are found by polling what each path leads to, which works for editors that rename,
+// for swapped symlinks and for network mounts alike. What polling cannot tell is that a writer
 // has only paused; inotify is asked for that.
 class FileWatch {
  public:
@@ -22,36 +22,36 @@ class FileWatch {
   // Paths that were watched already keep what was last seen of them.
   void watch(const std::vector<std::string>& paths);
 
-  // Looks at the files. True if none is open for writing, and none has changed since the last look.
-  bool look();
-  // Whether the last look saw anything else than the one before mark_loaded().
+  // True if no file is open for writing, and none has changed since the last poll.
+  bool poll();
+  // Whether the last poll saw anything other than the one before mark_loaded().
   bool differs_from_loaded() const;
   void mark_loaded();
 
  private:
   // All zero for a file that is not there.
-  struct Stamp {
+  struct FileStat {
     std::uint64_t device, inode;
     std::int64_t size, modified, changed;
-    friend bool operator==(const Stamp&, const Stamp&) = default;
+    friend bool operator==(const FileStat&, const FileStat&) = default;
   };
 
   // A directory's watch, and a name in it.
-  using Entry = std::pair<int, std::string>;
+  using DirectoryEntry = std::pair<int, std::string>;
 
-  struct File {
-    Stamp seen;
-    Stamp loaded;
-    Entry entry;
+  struct WatchedFile {
+    FileStat seen;
+    FileStat loaded;
+    DirectoryEntry entry;
   };
 
-  static Stamp stamp_of(const std::string& path);
-  Entry watch_directory_of(const std::string& path) const;
+  static FileStat stat_file(const std::string& path);
+  DirectoryEntry watch_directory_of(const std::string& path) const;
   void read_events();
 
   int inotify_;
-  std::map<std::string, File> files_;
-  std::set<Entry> being_written_;
+  std::map<std::string, WatchedFile> files_;
+  std::set<DirectoryEntry> being_written_;
 };
 
 }  // namespace penstock::server

@@ -1,6 +1,7 @@
 #include "server/gateway.hpp"
 
 #include <algorithm>
+#include <cassert>
 #include <unordered_set>
 
 #include "base/countdown.hpp"
@@ -13,7 +14,7 @@
 namespace penstock::server {
 namespace {
 
-constexpr Duration tidying_interval = std::chrono::milliseconds(200);
+constexpr Duration cleanup_interval = std::chrono::milliseconds(200);
 
 bool has_same_admin_address(const config::Settings& left, const config::Settings& right) {
   if (!left.admin || !right.admin) return !left.admin && !right.admin;
@@ -33,45 +34,49 @@ std::string scheme_of(const net::ListenerSettings& listener) {
 Gateway::Gateway(net::Loop& loop, const config::Config& config, admin::AdminServer::Reload reload,
                  std::unique_ptr<handover::Predecessor> predecessor)
     : loop_(loop),
-      first_settings_(config.settings),
-      worker_count_(first_settings_.workers.value_or(usable_cpus())),
-      descriptors_(claim_descriptors()),
+      initial_settings_(config.settings),
+      worker_count_(initial_settings_.workers.value_or(usable_cpus())),
+      descriptors_(raise_descriptor_limit()),
       // Each client may need a second descriptor, to its upstream.
-      max_connections_(first_settings_.max_connections.value_or(descriptors_ / 2)),
-      memory_(worker_count_, buffer_memory_of(first_settings_)),
-      tidying_(loop, [this] { free_old_policies(); }),
+      max_connections_(initial_settings_.max_connections.value_or(descriptors_ / 2)),
+      memory_(worker_count_, buffer_memory_of(initial_settings_)),
+      cleanup_(loop, [this] { free_old_policies(); }),
       predecessor_(std::move(predecessor)),
-      delay_(loop, [this] { drain(net::Drain::stop); }),
-      drain_limit_(loop, [this] { on_drain_timeout(); }) {
-  log::configure(first_settings_.log.level, first_settings_.log.format);
+      shutdown_delay_(loop, [this] { drain(net::Drain::stop); }),
+      drain_deadline_(loop, [this] { on_drain_timeout(); }) {
+  log::configure(initial_settings_.log.level, initial_settings_.log.format);
   if (predecessor_) {
-    predecessor_->inherit(listeners_, maintenance_.registry());
+    predecessor_->inherit(listen_sockets_, maintenance_.registry());
     maintenance_.inherit(predecessor_->state_dir());
   }
-  // Before the counters are opened: a second gateway on this port should hear of the port.
-  std::vector<net::Socket> listeners = open_listeners();
-  net::Socket admin_listener;
-  if (const auto& admin = first_settings_.admin) {
-    admin_listener =
-        listeners_.open({admin->listener.address, admin->listener.port, true}, admin->may_move);
+  // Before the state file is opened, so that a second gateway reports the port as the problem.
+  std::vector<net::Socket> listeners;
+  for (const net::ListenerSettings& listener : initial_settings_.listeners) {
+    listeners.push_back(listen_sockets_.open({listener.address, listener.port}));
+    endpoints_.push_back(listeners.back().local_endpoint());
   }
-  listeners_.close_unused();
+  net::Socket admin_listener;
+  if (const auto& admin = initial_settings_.admin) {
+    admin_listener = listen_sockets_.open({admin->listener.address, admin->listener.port, true},
+                                          admin->may_change_port);
+  }
+  listen_sockets_.close_unused();
   activate(config);
 
-  if (first_settings_.store) store_ = std::make_unique<shared::Status>(*first_settings_.store);
+  if (initial_settings_.store) store_ = std::make_unique<shared::Status>(*initial_settings_.store);
   const auto open_for_worker = [this](net::Loop& its_loop) {
     return open_store(its_loop, shared::User::worker);
   };
-  const Worker::Common common{proxy::make_pseudonym(), access_log_, open_for_worker, memory_,
-                              capacity_of_worker()};
+  const Worker::SharedState shared_state{proxy::make_pseudonym(), access_log_, open_for_worker,
+                                         memory_, capacity_of_worker()};
   while (workers_.size() < worker_count_) {
-    workers_.push_back(std::make_unique<Worker>(workers_.size(), common, config_));
+    workers_.push_back(std::make_unique<Worker>(workers_.size(), shared_state, config_));
   }
   if (predecessor_) predecessor_->set_store(open_for_worker(predecessor_->loop()));
   if (store_ && store_->is_up()) log::info("counters are shared through the store");
-  front_door_.emplace(workers_, std::move(listeners), max_connections_, common);
+  listeners_.emplace(workers_, std::move(listeners), max_connections_, shared_state);
   if (admin_listener) open_admin(std::move(admin_listener), std::move(reload));
-  key_fetchers_.supply(config, [this] { start(); });
+  key_fetchers_.attach(config, [this] { start(); });
 }
 
 std::unique_ptr<handover::SwitchableStore> Gateway::open_store(net::Loop& loop, shared::User user) {
@@ -88,23 +93,20 @@ proxy::Capacity Gateway::capacity_of_worker() const {
 }
 
 void Gateway::open_admin(net::Socket listener, admin::AdminServer::Reload reload) {
-  const auto count_connections = [this] {
-    std::size_t count = 0;
-    for (const auto& worker : workers_) count += worker->connections().value();
-    return count;
-  };
-  const admin::Vitals vitals{access_log_,
-                             store_.get(),
-                             memory_,
-                             max_connections_,
-                             count_connections,
-                             [this] { return front_door_->refusals(); },
-                             [this] { return maintenance_.is_saving(); }};
+  admin::GatewayView view{access_log_,
+                          store_.get(),
+                          memory_,
+                          max_connections_,
+                          [this] { return listeners_->connection_count(); },
+                          [this] { return listeners_->refusals(); },
+                          [this] { return maintenance_.is_saving(); },
+                          *config_->settings.admin,
+                          config_->metrics,
+                          config_->targets};
   admin_ = std::make_unique<admin::AdminServer>(
-      std::move(listener),
-      admin::GatewayView{vitals, *config_->settings.admin, config_->metrics, config_->targets},
-      std::move(reload), [this](net::Loop& loop) { return open_store(loop, shared::User::admin); });
-  // Until an upgrade is complete, it is for the old process to answer.
+      std::move(listener), std::move(view), std::move(reload),
+      [this](net::Loop& loop) { return open_store(loop, shared::User::admin); });
+  // Until an upgrade is complete, the old process answers.
   if (!predecessor_) admin_->start();
   log::info("the admin API and the dashboard are at http://{}", admin_->endpoint().to_string());
 }
@@ -114,19 +116,21 @@ void Gateway::start() {
 }
 
 void Gateway::start_serving() {
+  assert(stage_ < Stage::serving);
   stage_ = Stage::serving;
   for (auto& worker : workers_) worker->start();
   if (admin_) admin_->set_ready(!is_stopping_);
-  for (std::size_t index = 0; index < endpoints_.size(); ++index) {
-    log::info("listening on {}{}", scheme_of(first_settings_.listeners[index]),
-              endpoints_[index].to_string());
+  for (const auto& [listener, endpoint] :
+       std::views::zip(initial_settings_.listeners, endpoints_)) {
+    log::info("listening on {}{}", scheme_of(listener), endpoint.to_string());
   }
-  // After an upgrade, the old process says so.
+  // After an upgrade, the old process notifies systemd.
   if (!predecessor_) notify_ready();
 }
 
 std::string Gateway::url() const {
-  return scheme_of(first_settings_.listeners.front()) + own_server(endpoints_.front()).authority;
+  return scheme_of(initial_settings_.listeners.front()) +
+         local_server_address(endpoints_.front()).authority;
 }
 
 void Gateway::reopen_access_log() {
@@ -146,38 +150,30 @@ Gateway::~Gateway() {
   for (auto& worker : workers_) worker->abandon_requests();
 }
 
-std::vector<net::Socket> Gateway::open_listeners() {
-  std::vector<net::Socket> sockets;
-  for (const net::ListenerSettings& listener : first_settings_.listeners) {
-    sockets.push_back(listeners_.open({listener.address, listener.port}));
-    endpoints_.push_back(sockets.back().local_endpoint());
-  }
-  return sockets;
-}
-
 // Reloading
 
 void Gateway::apply(config::Config config, std::function<void()> on_applied) {
+  assert(!is_upgrading());
   auto previous = config_->policy;
-  // Which limits are shared follows from the store, so the snapshot has to name the one in use.
+  // Which limits are shared follows from the store, so the policy has to name the one in use.
   const config::Settings wanted = config.settings;
-  config.settings.store = first_settings_.store;
-  config.policy->has_store = first_settings_.store.has_value();
-  // A token that is meant for another address must not change the guard on this one.
-  if (!has_same_admin_address(wanted, first_settings_)) {
+  config.settings.store = initial_settings_.store;
+  config.policy->has_store = initial_settings_.store.has_value();
+  // A token that is meant for another address must not apply to this one.
+  if (!has_same_admin_address(wanted, initial_settings_)) {
     config.settings.admin = config_->settings.admin;
   }
   activate(config);
-  if (admin_) admin_->show(*config_->settings.admin, config_->metrics, config_->targets);
+  if (admin_) admin_->configure(*config_->settings.admin, config_->metrics, config_->targets);
   report_what_needs_restart(wanted);
   old_policies_.push_back(std::move(previous));
-  tidying_.set(Duration::zero());
-  key_fetchers_.supply(config, [this, on_applied = std::move(on_applied)] {
-    const auto adopt = [active = config_](Worker& worker, const std::function<void()>& done) {
-      worker.adopt(active);
+  cleanup_.set(Duration::zero());
+  key_fetchers_.attach(config, [this, on_applied = std::move(on_applied)] {
+    const auto configure = [active = config_](Worker& worker, const std::function<void()>& done) {
+      worker.configure(active);
       done();
     };
-    on_every_worker(adopt, on_applied);
+    on_every_worker(configure, on_applied);
     start();
   });
 }
@@ -195,13 +191,13 @@ void Gateway::activate(const config::Config& config) {
   memory_.set_limit(buffer_memory_of(settings));
   heap_.trim_soon();
 
-  config_ = std::make_shared<ActiveConfig>(config, first_settings_.listeners, worker_count_,
+  config_ = std::make_shared<ActiveConfig>(config, initial_settings_.listeners, worker_count_,
                                            config_.get());
-  follow_targets();
+  update_health_checks();
 }
 
 // Starts the health checks of new upstreams, and ends those of the ones that have gone.
-void Gateway::follow_targets() {
+void Gateway::update_health_checks() {
   std::unordered_set<const upstream::Target*> current;
   std::unordered_set<const upstream::Target*> checked;
   for (const auto& target : config_->targets) current.insert(target.get());
@@ -219,19 +215,19 @@ void Gateway::report_what_needs_restart(const config::Settings& settings) const 
   const auto report = [](bool same, std::string_view key) {
     if (!same) log::warn("the change to {} needs a restart or SIGUSR2", key);
   };
-  report(
-      std::ranges::is_permutation(settings.listeners, first_settings_.listeners, has_same_address),
-      "listen");
-  report(has_same_admin_address(settings, first_settings_), "the address of admin");
-  report(settings.store == first_settings_.store, "store");
-  report(settings.workers == first_settings_.workers, "workers");
-  report(settings.max_connections == first_settings_.max_connections, "max_connections");
+  report(std::ranges::is_permutation(settings.listeners, initial_settings_.listeners,
+                                     has_same_address),
+         "listen");
+  report(has_same_admin_address(settings, initial_settings_), "the address of admin");
+  report(settings.store == initial_settings_.store, "store");
+  report(settings.workers == initial_settings_.workers, "workers");
+  report(settings.max_connections == initial_settings_.max_connections, "max_connections");
 }
 
 void Gateway::free_old_policies() {
   const auto is_unused = [](const auto& policy) { return policy.use_count() == 1; };
   if (std::erase_if(old_policies_, is_unused) > 0) heap_.trim_soon();
-  if (!old_policies_.empty()) tidying_.set(tidying_interval);
+  if (!old_policies_.empty()) cleanup_.set(cleanup_interval);
 }
 
 void Gateway::on_every_worker(const WorkerStep& step, std::function<void()> then) {

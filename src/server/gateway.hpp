@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "admin/server.hpp"
+#include "admin/admin_server.hpp"
 #include "handover/predecessor.hpp"
 #include "handover/successor.hpp"
-#include "server/heap.hpp"
+#include "server/heap_trimmer.hpp"
 #include "server/key_fetcher.hpp"
 #include "server/listeners.hpp"
 #include "server/maintenance.hpp"
@@ -47,9 +47,10 @@ class Gateway final : handover::Successor::Owner {
   // Cuts off the requests under way, an older process's too, and ends when their costs are counted.
   void stop_without_waiting();
 
-  // Has a new process take over, and then ends the loop like stop(). If that fails, it serves on.
+  // Hands over to a new process, and then ends the loop like stop(). If that fails, it keeps
+  // serving.
   void upgrade(const handover::Command& command);
-  // No config may be applied while it is upgrading, which lasts for good once it is replaced.
+  // No config may be applied while it is upgrading, which stays true once it is replaced.
   bool is_upgrading() const { return successor_ != nullptr; }
   bool is_replaced() const { return stage_ == Stage::replaced; }
 
@@ -58,18 +59,17 @@ class Gateway final : handover::Successor::Owner {
   // Runs on a worker's loop, and calls `done` when it has finished.
   using WorkerStep = std::function<void(Worker&, std::function<void()> done)>;
 
-  std::vector<net::Socket> open_listeners();
   void open_admin(net::Socket listener, admin::AdminServer::Reload reload);
   void activate(const config::Config& config);
   proxy::Capacity capacity_of_worker() const;
-  void follow_targets();
+  void update_health_checks();
   void report_what_needs_restart(const config::Settings& settings) const;
   std::unique_ptr<handover::SwitchableStore> open_store(net::Loop& loop, shared::User user);
   void start();
   void start_serving();
   void free_old_policies();
 
-  // In gateway_ending.cpp.
+  // In gateway_shutdown.cpp.
   void take_over();
   void on_predecessor_gone();
   void on_upgrade_failed(const std::string& reason) override;
@@ -80,19 +80,18 @@ class Gateway final : handover::Successor::Owner {
   void drain(net::Drain reason);
   void close_listeners(const WorkerStep& step, const std::function<void()>& then);
   // The process does not end until this has been called, from any thread.
-  std::function<void()> hold_end();
+  std::function<void()> delay_exit();
   void on_workers_drained();
-  void end_if_drained();
+  void exit_if_drained();
   void on_drain_timeout();
   void cut_off_requests();
-  void end();
 
   // Runs `then` here when every worker has finished the step.
   void on_every_worker(const WorkerStep& step, std::function<void()> then);
 
   net::Loop& loop_;
   // As at the start, since a reload cannot change these.
-  const config::Settings first_settings_;
+  const config::Settings initial_settings_;
   const std::size_t worker_count_;
   const std::size_t descriptors_;
   const std::size_t max_connections_;
@@ -104,20 +103,20 @@ class Gateway final : handover::Successor::Owner {
   std::optional<std::string> access_log_path_;
   Maintenance maintenance_;
   std::unique_ptr<shared::Status> store_;
-  handover::ListenSockets listeners_;
+  handover::ListenSockets listen_sockets_;
   handover::StoreSwitch stores_;
 
   std::shared_ptr<const ActiveConfig> config_;
   // Kept until no request uses them, so that the cost of freeing one falls on no worker.
   std::vector<std::shared_ptr<const admission::Policy>> old_policies_;
-  net::Deadline tidying_;
+  net::Deadline cleanup_;
 
   upstream::PoolContext pool_context_{loop_};
   std::list<upstream::HealthCheck> health_checks_;
   KeyFetchers key_fetchers_{pool_context_};
 
   std::vector<std::unique_ptr<Worker>> workers_;
-  std::optional<Listeners> front_door_;
+  std::optional<Listeners> listeners_;
   std::unique_ptr<admin::AdminServer> admin_;
   std::unique_ptr<handover::Predecessor> predecessor_;
   // The loop owns it.
@@ -131,8 +130,8 @@ class Gateway final : handover::Successor::Owner {
   bool has_awaited_state_file_ = false;
   bool is_stopping_ = false;
   bool skips_waiting_ = false;
-  net::Deadline delay_;
-  net::Deadline drain_limit_;
+  net::Deadline shutdown_delay_;
+  net::Deadline drain_deadline_;
 };
 
 }  // namespace penstock::server

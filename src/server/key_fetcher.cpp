@@ -14,11 +14,11 @@ using namespace std::chrono_literals;
 
 // For a whole fetch, with its redirects.
 constexpr Duration timeout = 5s;
-constexpr std::size_t most_redirects = 5;
+constexpr std::size_t max_redirects = 5;
 // How soon a key that has been withdrawn stops working, unless the issuer asks for sooner.
-constexpr std::chrono::seconds longest_interval = 1min;
+constexpr std::chrono::seconds max_refresh_interval = 1min;
 // After a failure, or for a token with a new key. Anyone can invent tokens, hence a floor.
-constexpr std::chrono::seconds shortest_interval = 5s;
+constexpr std::chrono::seconds min_refresh_interval = 5s;
 constexpr Duration poll_interval = 100ms;
 
 // Without the query, which may hold a secret.
@@ -31,10 +31,10 @@ Duration refresh_interval_in(const http::Fields& fields) {
     std::string_view directive = trim(take_until(list, ','));
     if (!equals_ignoring_case(take_until(directive, '='), "max-age")) continue;
     if (const auto seconds = parse_number<std::uint32_t>(directive)) {
-      return std::clamp(std::chrono::seconds(*seconds), shortest_interval, longest_interval);
+      return std::clamp(std::chrono::seconds(*seconds), min_refresh_interval, max_refresh_interval);
     }
   }
-  return longest_interval;
+  return max_refresh_interval;
 }
 
 }  // namespace
@@ -43,11 +43,11 @@ KeyFetcher::KeyFetcher(upstream::PoolContext& pool_context, upstream::FetchUrl u
     : pool_context_(pool_context),
       url_(std::move(url)),
       next_check_(pool_context.loop, [this] { check(); }),
-      refresh_interval_(longest_interval) {
+      refresh_interval_(max_refresh_interval) {
   start_fetch();
 }
 
-void KeyFetcher::supply(const std::shared_ptr<identity::JwtVerifier>& verifier, std::size_t key_set,
+void KeyFetcher::attach(const std::shared_ptr<identity::JwtVerifier>& verifier, std::size_t key_set,
                         std::function<void()> on_ready) {
   verifier_ = verifier;
   key_set_ = key_set;
@@ -58,8 +58,8 @@ void KeyFetcher::supply(const std::shared_ptr<identity::JwtVerifier>& verifier, 
 
 void KeyFetcher::check() {
   const Duration age = pool_context_.loop.now().steady - *last_try_;
-  if (age >= refresh_interval_ ||
-      (age >= shortest_interval && (verifier_->take_sign_of_new_keys(key_set_) || is_failing_))) {
+  if (age >= refresh_interval_ || (age >= min_refresh_interval &&
+                                   (verifier_->take_sign_of_new_keys(key_set_) || is_failing_))) {
     return start_fetch();
   }
   next_check_.set(poll_interval);
@@ -67,17 +67,17 @@ void KeyFetcher::check() {
 
 void KeyFetcher::start_fetch() {
   request_.reset();
-  urls_asked_.assign({url_});
-  pool_context_.loop.defer(ask_next_url_);
+  urls_requested_.assign({url_});
+  pool_context_.loop.defer(request_next_url_);
 }
 
-void KeyFetcher::ask_next_url() {
+void KeyFetcher::request_next_url() {
   const SteadyTime now = pool_context_.loop.now().steady;
-  if (urls_asked_.size() == 1) give_up_at_ = now + timeout;
-  const auto& [upstream, target] = urls_asked_.back();
+  if (urls_requested_.size() == 1) fetch_deadline_ = now + timeout;
+  const auto& [upstream, target] = urls_requested_.back();
   request_.emplace(pool_context_, upstream, upstream.servers.front(), target,
                    [this](const upstream::Fetch::Result& result) { on_result(result); });
-  request_->start(give_up_at_ - now);
+  request_->start(fetch_deadline_ - now);
 }
 
 void KeyFetcher::on_result(const upstream::Fetch::Result& result) {
@@ -86,20 +86,20 @@ void KeyFetcher::on_result(const upstream::Fetch::Result& result) {
   const auto keys = result.status < 300 ? identity::read_key_set(result.body) : std::nullopt;
   if (!keys) return fail("its answer is no set of keys");
   refresh_interval_ = refresh_interval_in(request_->reply_fields());
-  adopt(*keys);
+  update_keys(*keys);
 }
 
 void KeyFetcher::on_redirect() {
-  if (urls_asked_.size() > most_redirects) return fail("it redirects more than five times");
-  auto next =
-      follow_redirect(urls_asked_.back(), request_->reply_fields().find("Location").value_or(""));
+  if (urls_requested_.size() > max_redirects) return fail("it redirects more than five times");
+  auto next = follow_redirect(urls_requested_.back(),
+                              request_->reply_fields().find("Location").value_or(""));
   if (!next) return fail(next.error());
-  urls_asked_.push_back(*std::move(next));
-  pool_context_.loop.defer(ask_next_url_);
+  urls_requested_.push_back(*std::move(next));
+  pool_context_.loop.defer(request_next_url_);
 }
 
 // An empty set counts too: it is how an issuer withdraws its last key.
-void KeyFetcher::adopt(const std::vector<identity::JwtKey>& keys) {
+void KeyFetcher::update_keys(const std::vector<identity::JwtKey>& keys) {
   const bool has_changed = keys != keys_;
   if (has_changed) {
     keys_ = keys;
@@ -115,7 +115,7 @@ void KeyFetcher::adopt(const std::vector<identity::JwtKey>& keys) {
 
 void KeyFetcher::fail(std::string_view reason) {
   if (!std::exchange(is_failing_, true)) {
-    log::warn("jwks_url: {}: {}; {}", describe(urls_asked_.back()), reason,
+    log::warn("jwks_url: {}: {}; {}", describe(urls_requested_.back()), reason,
               keys_.empty() ? "none of its tokens verifies until this is mended"
                             : "keeping the keys known");
   }
@@ -128,7 +128,7 @@ void KeyFetcher::end_fetch() {
   if (on_ready_) std::exchange(on_ready_, nullptr)();
 }
 
-void KeyFetchers::supply(const config::Config& config, std::function<void()> on_ready) {
+void KeyFetchers::attach(const config::Config& config, std::function<void()> on_ready) {
   const std::vector<upstream::FetchUrl>& urls = config.settings.key_sets;
   fetchers_.remove_if(
       [&](const KeyFetcher& one) { return !std::ranges::contains(urls, one.url()); });
@@ -138,7 +138,7 @@ void KeyFetchers::supply(const config::Config& config, std::function<void()> on_
     const auto kept = std::ranges::find(fetchers_, url, &KeyFetcher::url);
     KeyFetcher& fetcher =
         kept != fetchers_.end() ? *kept : fetchers_.emplace_back(pool_context_, url);
-    fetcher.supply(config.policy->identity.jwt, index, done);
+    fetcher.attach(config.policy->identity.jwt, index, done);
   }
 }
 

@@ -18,18 +18,18 @@ class KeyFetcher {
 
   const upstream::FetchUrl& url() const { return url_; }
 
-  // Gives the verifier these keys, and their successors, in place of the previous one. `on_ready`
+  // Gives these keys, and later ones, to this verifier instead of the previous one. `on_ready`
   // waits for the first fetch to end: serving before then would treat every good token as missing.
-  void supply(const std::shared_ptr<identity::JwtVerifier>& verifier, std::size_t key_set,
+  void attach(const std::shared_ptr<identity::JwtVerifier>& verifier, std::size_t key_set,
               std::function<void()> on_ready);
 
  private:
   void check();
   void start_fetch();
-  void ask_next_url();
+  void request_next_url();
   void on_result(const upstream::Fetch::Result& result);
   void on_redirect();
-  void adopt(const std::vector<identity::JwtKey>& keys);
+  void update_keys(const std::vector<identity::JwtKey>& keys);
   void fail(std::string_view reason);
   void end_fetch();
 
@@ -37,7 +37,7 @@ class KeyFetcher {
   const upstream::FetchUrl url_;
   net::Deadline next_check_;
   std::shared_ptr<identity::JwtVerifier> verifier_;
-  // What the verifier knows the URL by.
+  // The verifier's index for the URL.
   std::size_t key_set_ = 0;
   std::function<void()> on_ready_;
   std::vector<identity::JwtKey> keys_;
@@ -46,11 +46,11 @@ class KeyFetcher {
   bool is_failing_ = false;
 
   // The URLs of the latest fetch, redirects included, and the request to the last of them.
-  std::list<upstream::FetchUrl> urls_asked_;
+  std::list<upstream::FetchUrl> urls_requested_;
   std::optional<upstream::Fetch> request_;
-  SteadyTime give_up_at_;
+  SteadyTime fetch_deadline_;
   // A task, since a request cannot be replaced while it reports.
-  net::Task ask_next_url_ = net::Task::of<&KeyFetcher::ask_next_url>(this);
+  net::Task request_next_url_ = net::Task::of<&KeyFetcher::request_next_url>(this);
 };
 
 // One fetcher for each `jwks_url` of the config. A reload keeps those whose URL stays.
@@ -59,7 +59,7 @@ class KeyFetchers {
   explicit KeyFetchers(upstream::PoolContext& pool_context) : pool_context_(pool_context) {}
 
   // As for one fetcher. A later call replaces one that is still waiting.
-  void supply(const config::Config& config, std::function<void()> on_ready);
+  void attach(const config::Config& config, std::function<void()> on_ready);
 
  private:
   upstream::PoolContext& pool_context_;

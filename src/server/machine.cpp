@@ -11,8 +11,8 @@
 namespace penstock::server {
 namespace {
 
-constexpr rlim_t most_descriptors = 1024 * 1024;
-// For listeners, loops, files and the connections being turned away.
+constexpr rlim_t max_descriptors = 1024 * 1024;
+// For listeners, loops, files and the connections being refused.
 constexpr rlim_t reserved_descriptors = 128;
 
 }  // namespace
@@ -30,15 +30,15 @@ std::size_t usable_memory() {
   return std::min(machine, CgroupLimits::read().memory.value_or(machine));
 }
 
-std::size_t claim_descriptors() {
+std::size_t raise_descriptor_limit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = std::min(limit.rlim_max, most_descriptors);
+  limit.rlim_cur = std::min(limit.rlim_max, max_descriptors);
   setrlimit(RLIMIT_NOFILE, &limit);
   return limit.rlim_cur - std::min(reserved_descriptors, limit.rlim_cur / 2);
 }
 
-upstream::ServerAddress own_server(const net::Endpoint& listener) {
+upstream::ServerAddress local_server_address(const net::Endpoint& listener) {
   const bool is_everywhere = listener.address() == listener.address().masked(0);
   const net::Endpoint endpoint(is_everywhere ? *IpAddress::parse("127.0.0.1") : listener.address(),
                                listener.port());

@@ -14,9 +14,9 @@ unsigned usable_cpus();
 std::size_t usable_memory();
 
 // Raises the limit on open files as far as is allowed, and returns how many connections fit in it.
-std::size_t claim_descriptors();
+std::size_t raise_descriptor_limit();
 
 // How this machine reaches a plain listener of its own: on loopback, if it is on every interface.
-upstream::ServerAddress own_server(const net::Endpoint& listener);
+upstream::ServerAddress local_server_address(const net::Endpoint& listener);
 
 }  // namespace penstock::server

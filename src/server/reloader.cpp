@@ -1,14 +1,16 @@
 #include "server/reloader.hpp"
 
+#include <cassert>
+
 #include "base/log.hpp"
 
 namespace penstock::server {
 namespace {
 
-// A file must be the same at two looks in a row, so a save shows within twice this time.
+// A file must be the same at two polls in a row, so a save shows within twice this time.
 constexpr Duration check_interval = std::chrono::milliseconds(100);
-// How long whoever asked for a reload waits for a writer to finish.
-constexpr Duration patience_with_writer = std::chrono::seconds(3);
+// How long a requested reload waits for a writer to finish.
+constexpr Duration writer_timeout = std::chrono::seconds(3);
 
 }  // namespace
 
@@ -33,10 +35,10 @@ void Reloader::serve(Gateway& gateway, bool on_save) {
   next_check_.set(check_interval);
 }
 
-void Reloader::ask_for_reload(std::function<void()> then) {
+void Reloader::request_reload(std::function<void()> then) {
   if (waiting_.empty()) waiting_since_ = loop_.now().steady;
   waiting_.push_back(std::move(then));
-  asked_ = true;
+  is_requested_ = true;
   check();
 }
 
@@ -44,15 +46,15 @@ void Reloader::check() {
   next_check_.set(check_interval);
   if (is_reloading_) return;
   if (gateway_->is_replaced() && !waiting_.empty()) {
-    being_served_.swap(waiting_);
-    return conclude({"a newer process has taken over; ask again"});
+    in_progress_.swap(waiting_);
+    return finish({"a newer process has taken over; ask again"});
   }
   if (gateway_->is_upgrading()) return;
-  if (watch_.look()) {
-    if (asked_ || (on_save_ && watch_.differs_from_loaded())) start_loading();
-  } else if (!waiting_.empty() && loop_.now().steady > waiting_since_ + patience_with_writer) {
-    being_served_.swap(waiting_);
-    conclude(
+  if (watch_.poll()) {
+    if (is_requested_ || (on_save_ && watch_.differs_from_loaded())) start_loading();
+  } else if (!waiting_.empty() && loop_.now().steady > waiting_since_ + writer_timeout) {
+    in_progress_.swap(waiting_);
+    finish(
         {path_ +
          ": it, or a file that it names, is still being written; it is reloaded when that ends"});
   }
@@ -60,13 +62,13 @@ void Reloader::check() {
 
 // On a thread of its own, since a large config takes seconds and signals must not wait for it.
 void Reloader::start_loading() {
+  assert(!is_loading() && in_progress_.empty());
   is_reloading_ = true;
-  asked_ = false;
-  being_served_.swap(waiting_);
+  is_requested_ = false;
+  in_progress_.swap(waiting_);
   watch_.mark_loaded();
   loader_ = std::jthread([this] {
-    const auto loaded = std::make_shared<config::Loaded>(config::load(path_, overrides_));
-    loop_.post([this, loaded] { on_loaded(*loaded); });
+    loop_.post([this, loaded = config::load(path_, overrides_)] mutable { on_loaded(loaded); });
   });
 }
 
@@ -75,29 +77,29 @@ void Reloader::on_loaded(config::Loaded& loaded) {
   watch_.watch(loaded.files);
   // A file that changed while it was read may have been read half written: try again. So too
   // if an upgrade has begun, in case that fails.
-  if (!watch_.look() || gateway_->is_upgrading()) {
-    waiting_.append_range(std::exchange(being_served_, {}));
-    asked_ = true;
+  if (!watch_.poll() || gateway_->is_upgrading()) {
+    waiting_.append_range(std::exchange(in_progress_, {}));
+    is_requested_ = true;
     is_reloading_ = false;
     return;
   }
   try {
-    if (loaded.policy) return gateway_->apply(loaded, [this] { conclude({}); });
+    if (loaded.policy) return gateway_->apply(loaded, [this] { finish({}); });
   } catch (const std::runtime_error& error) {
     loaded.errors.emplace_back(error.what());
   }
-  conclude(std::move(loaded.errors));
+  finish(std::move(loaded.errors));
 }
 
-void Reloader::conclude(std::vector<std::string> errors) {
-  const bool has_worked = errors.empty();
+void Reloader::finish(std::vector<std::string> errors) {
+  const bool succeeded = errors.empty();
   for (const std::string& error : errors) log::error("{}", error);
-  if (admin::AdminServer* const admin = gateway_->admin()) admin->note_reload(std::move(errors));
-  has_worked ? log::info("reloaded {}", path_) : log::error("keeping the previous config");
+  if (admin::AdminServer* const admin = gateway_->admin()) admin->record_reload(std::move(errors));
+  succeeded ? log::info("reloaded {}", path_) : log::error("keeping the previous config");
   is_reloading_ = false;
   // Time spent on this reload was not spent waiting for a writer.
   waiting_since_ = loop_.now().steady;
-  for (const auto& then : std::exchange(being_served_, {})) then();
+  for (const auto& then : std::exchange(in_progress_, {})) then();
 }
 
 }  // namespace penstock::server

@@ -22,13 +22,13 @@ class Reloader {
   // From now on, saves are applied to the gateway; without `on_save`, only when asked for.
   void serve(Gateway& gateway, bool on_save);
   // Calls back when the reload has been applied or rejected.
-  void ask_for_reload(std::function<void()> then);
+  void request_reload(std::function<void()> then);
 
  private:
   void check();
   void start_loading();
   void on_loaded(config::Loaded& loaded);
-  void conclude(std::vector<std::string> errors);
+  void finish(std::vector<std::string> errors);
 
   net::Loop& loop_;
   std::string path_;
@@ -37,11 +37,11 @@ class Reloader {
   net::Deadline next_check_;
   Gateway* gateway_ = nullptr;
   bool on_save_ = false;
-  bool asked_ = false;
+  bool is_requested_ = false;
   bool is_reloading_ = false;
-  // For the next reload, and for the one that is under way.
+  // Callbacks for the next reload, and for the one that is under way.
   std::vector<std::function<void()>> waiting_;
-  std::vector<std::function<void()>> being_served_;
+  std::vector<std::function<void()>> in_progress_;
   SteadyTime waiting_since_;
   std::jthread loader_;
 };

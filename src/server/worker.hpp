@@ -13,22 +13,29 @@
 
 namespace penstock::server {
 
+struct AcceptedClient {
+  // Its index among the config's listeners.
+  std::size_t listener;
+  net::NewClient client;
+};
+
 // One thread and its event loop, serving its own share of the connections.
 class Worker {
  public:
   // What all workers share for as long as they run.
-  struct Common {
+  struct SharedState {
     std::string pseudonym;
     telemetry::AccessLog& access_log;
     std::function<std::unique_ptr<limit::Store>(net::Loop&)> open_store;
     net::MemoryBudget& memory;
     proxy::Capacity capacity;
-    // Connections beyond `max_connections`: those looking for a place, and those refused one.
+    // Connections beyond `max_connections`: those waiting for an eviction, and those being refused.
     net::ConnectionCount unplaced;
     net::ConnectionCount refused;
   };
 
-  Worker(std::size_t number, const Common& common, std::shared_ptr<const ActiveConfig> config);
+  Worker(std::size_t number, const SharedState& shared_state,
+         std::shared_ptr<const ActiveConfig> config);
   ~Worker() { stop(); }
 
   void start();
@@ -43,22 +50,22 @@ class Worker {
 
   // The rest is for the worker's own thread.
 
-  void adopt(std::shared_ptr<const ActiveConfig> config);
-  void welcome(std::size_t entrance, net::NewClient client);
-  void turn_away(std::size_t entrance, net::NewClient client);
+  void configure(std::shared_ptr<const ActiveConfig> config);
+  void serve(AcceptedClient accepted);
+  void refuse(AcceptedClient accepted);
   SteadyTime idle_since() const { return client_connections_.idle_since(); }
   net::ConnectionCount::Ticket evict_idle() { return client_connections_.evict_idle(); }
-  // Takes a place for the newcomer from a caller that has most of this worker's connections.
-  net::ConnectionCount::Ticket evict_busy(const IpAddress& newcomer);
+  // Makes room for `peer` by closing a connection of the caller that has most of this worker's.
+  net::ConnectionCount::Ticket evict_busy(const IpAddress& peer);
   void close_spare_connections() { proxy_.close_spare_connections(); }
   // Calls back once everything under way has been answered. A later call replaces this one.
-  void drain(net::Drain reason, std::function<void()> on_drained);
+  void drain(net::Drain reason, net::Callback on_drained);
   void stop_admitting(const std::function<void()>& done);
   // Ends the requests under way, and calls back once the store has been told of that.
-  void cut_off(std::function<void()> on_settled);
+  void cut_off(net::Callback on_settled);
 
  private:
-  bool believes_proxy_header_of(const IpAddress& peer);
+  bool trusts_proxy_header_from(const IpAddress& peer);
   bool is_drained();
 
   std::size_t number_;
@@ -67,7 +74,7 @@ class Worker {
   net::ClientConnections client_connections_{loop_};
   telemetry::LineWriter log_lines_;
   proxy::Proxy proxy_;
-  proxy::HandshakeContext reception_;
+  proxy::HandshakeContext handshake_context_;
   net::MemoryGuard memory_guard_;
   std::shared_ptr<const ActiveConfig> config_;
   std::optional<net::Poller> drained_;

@@ -1,5 +1,4 @@
-#include "cli/explain.hpp"
-
+#include "cli/commands.hpp"
 #include "cli/demo_hints.hpp"
 #include "config/load.hpp"
 #include "support/catch.hpp"
@@ -9,7 +8,7 @@ namespace penstock::testing {
 namespace {
 
 std::string explained(const std::string& example, const cli::SampleRequest& sample) {
-  return cli::explanation(config::load(PENSTOCK_SOURCE_DIR "/config/" + example), sample);
+  return cli::explain(config::load(PENSTOCK_SOURCE_DIR "/config/" + example), sample);
 }
 
 bool has(const std::string& text, const char* part) {
@@ -38,7 +37,17 @@ TEST_CASE("explain says why a request is not counted, or not forwarded") {
   CHECK(has(explained("login.yaml",
                       {"/login", "OPTIONS", {"Origin: x", "Access-Control-Request-Method: POST"}}),
             "skipped   guesses: a preflight is free"));
-  CHECK_THROWS_AS(explained("routes.yaml", {.url = "/", .ip = "here"}), std::invalid_argument);
+  CHECK_THROWS_AS(explained("routes.yaml", {.url = "/", .ip = "here"}), cli::UsageError);
+}
+
+TEST_CASE("explain takes a URL as it is typed") {
+  const Gateway gateway("routes: [{host: a.test}, {path: /, name: other}]");
+  const auto explain = [&](const char* url) {
+    return cli::explain({gateway.policy, gateway.settings}, {url});
+  };
+  CHECK(has(explain("HTTP://A.Test:/{b}|c?d[]=\u00e9%#e"), "as GET /{b}|c?d[]=\u00e9%, while"));
+  CHECK(has(explain("a.test:80?to=http://b/"), "route     a.test/"));
+  CHECK(has(explain("//a.test/b"), "route     other"));
 }
 
 TEST_CASE("the demo's hints follow from the routes") {
@@ -56,12 +65,12 @@ TEST_CASE("explain finds a client's key in the path, and says when headers are w
   const Gateway gateway(R"(
 clients: {key: 'path:token', unknown: reject, list: [{name: ann, keys: [k]}]}
 routes: [{path: '/{token}/hook', request_headers: {X-Secret: s}}])");
-  const std::string call = cli::explanation({gateway.policy, gateway.settings}, {"/k/hook"});
+  const std::string call = cli::explain({gateway.policy, gateway.settings}, {"/k/hook"});
   CHECK(has(call, "client    ann"));
   CHECK(has(call, "as GET /k/hook, while"));
-  const std::string preflight = cli::explanation(
-      {gateway.policy, gateway.settings},
-      {"/x/hook", "OPTIONS", {"Origin: x", "Access-Control-Request-Method: POST"}});
+  const std::string preflight =
+      cli::explain({gateway.policy, gateway.settings},
+                   {"/x/hook", "OPTIONS", {"Origin: x", "Access-Control-Request-Method: POST"}});
   CHECK(has(preflight, "as OPTIONS /x/hook without request_headers, while"));
 }
 

@@ -5,7 +5,7 @@
 
 namespace penstock::server {
 
-// Left to itself, malloc keeps what a flood or an old config took. This has it give that back.
+// Left to itself, malloc keeps what a flood or an old config took. This makes it give that back.
 class HeapTrimmer {
  public:
   HeapTrimmer(net::Loop& loop, net::MemoryBudget& budget);

@@ -1,4 +1,4 @@
-#include "admin/lookup.hpp"
+#include "admin/counter_finder.hpp"
 
 #include <format>
 
@@ -17,7 +17,7 @@ using identity::KeyLabel;
 using telemetry::LimitCounts;
 using telemetry::RankedKey;
 
-constexpr std::size_t most_names_listed = 100;
+constexpr std::size_t max_names_listed = 100;
 
 std::string describe_keys_taken(const admission::Limit& limit) {
   const char* const advice = limit.per.empty() ? "so it takes no key"
@@ -38,7 +38,7 @@ const admission::Limit& find_limit(const admission::Policy& policy, std::string_
   std::vector<std::string_view> known;
   for (const admission::Limit* limit : policy.every_limit()) {
     if (limit->name == name) return *limit;
-    if (known.size() < most_names_listed) known.push_back(limit->quoted_name);
+    if (known.size() < max_names_listed) known.push_back(limit->quoted_name);
   }
   if (known.size() <= policy.limits.size()) known.emplace_back("...");
   throw ApiError(name.empty() ? 400 : 404,
@@ -48,22 +48,23 @@ const admission::Limit& find_limit(const admission::Policy& policy, std::string_
                              join(known, ", ")));
 }
 
-Lookup::Lookup(const telemetry::Metrics& metrics, const admission::Limit& limit, SteadyTime now)
+CounterFinder::CounterFinder(const telemetry::Metrics& metrics, const admission::Limit& limit,
+                             SteadyTime now)
     : policy_(metrics.policy()),
       limit_(limit),
       busiest_(metrics.top_keys(limit, &LimitCounts::busiest, now)),
       most_refused_(metrics.top_keys(limit, &LimitCounts::most_refused, now)) {}
 
-// No error repeats a word, since it may be a secret.
-std::vector<NamedCounter> Lookup::meanings(std::span<const std::string> words) const {
-  if (words.size() == 1) {
-    if (const auto handle = KeyHandle::parse(words[0])) return {counter_with(*handle)};
-    if (words[0].empty() || (words[0] == "all" && limit_.per.empty())) words = {};
+// No error shows a key, since it may be a secret.
+std::vector<NamedCounter> CounterFinder::candidates(std::span<const std::string> parts) const {
+  if (parts.size() == 1) {
+    if (const auto handle = KeyHandle::parse(parts[0])) return {counter_with(*handle)};
+    if (parts[0].empty() || (parts[0] == "all" && limit_.per.empty())) parts = {};
   }
-  if (words.size() != limit_.per.size()) throw ApiError(400, describe_keys_taken(limit_));
+  if (parts.size() != limit_.per.size()) throw ApiError(400, describe_keys_taken(limit_));
   std::vector<NamedCounter> found;
   for (const auto meaning : {WordMeaning::missing_part, WordMeaning::literal}) {
-    const auto parsed = parse_key_words(policy_, limit_, words, meaning);
+    const auto parsed = parse_key_words(policy_, limit_, parts, meaning);
     if (!parsed || (!found.empty() && found.back().check.key == parsed->key)) continue;
     const RankedKey* const seen = find_ranked(KeyHandle::of(parsed->key));
     found.push_back(
@@ -73,7 +74,7 @@ std::vector<NamedCounter> Lookup::meanings(std::span<const std::string> words) c
   return found;
 }
 
-NamedCounter Lookup::counter_with(KeyHandle handle) const {
+NamedCounter CounterFinder::counter_with(KeyHandle handle) const {
   if (const RankedKey* const ranked = find_ranked(handle)) return counter_of(*ranked);
   const auto key = limit_.counters->find_key(handle.bits, KeyHandle::mask);
   if (!key) {
@@ -84,7 +85,7 @@ NamedCounter Lookup::counter_with(KeyHandle handle) const {
   return counter_of({.key = *key, .kind = KeyLabel::Kind::secret});
 }
 
-const RankedKey* Lookup::find_ranked(KeyHandle handle) const {
+const RankedKey* CounterFinder::find_ranked(KeyHandle handle) const {
   for (const auto* ranked_keys : {&busiest_, &most_refused_}) {
     const auto found = std::ranges::find(
         *ranked_keys, handle, [](const RankedKey& one) { return KeyHandle::of(one.key); });

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,13 +9,13 @@
 
 namespace penstock::admin {
 
-// Throws a ApiError that lists the known ones.
+// Throws an ApiError that lists the known ones.
 const admission::Limit& find_limit(const admission::Policy& policy, std::string_view name);
 
 // Finds one limit's counters from what an operator knows of them.
-class Lookup {
+class CounterFinder {
  public:
-  Lookup(const telemetry::Metrics& metrics, const admission::Limit& limit, SteadyTime now);
+  CounterFinder(const telemetry::Metrics& metrics, const admission::Limit& limit, SteadyTime now);
 
   const std::vector<telemetry::RankedKey>& busiest() const { return busiest_; }
   const std::vector<telemetry::RankedKey>& most_refused() const { return most_refused_; }
@@ -24,9 +23,9 @@ class Lookup {
     return find_counter(policy_, limit_, info);
   }
 
-  // The counters that these words can mean, the likeliest first: 192.0.2.1 may be a caller who sent
-  // no key, or a key. Throws a ApiError if they can mean none.
-  std::vector<admission::NamedCounter> meanings(std::span<const std::string> words) const;
+  // The counters that these key parts can mean, the likeliest first: 192.0.2.1 may be a caller who
+  // sent no key, or a key. Throws an ApiError if they can mean none.
+  std::vector<admission::NamedCounter> candidates(std::span<const std::string> parts) const;
 
  private:
   admission::NamedCounter counter_with(identity::KeyHandle handle) const;

@@ -1,4 +1,4 @@
-#include "server/heap.hpp"
+#include "server/heap_trimmer.hpp"
 
 #include <malloc.h>
 
@@ -8,7 +8,7 @@ namespace penstock::server {
 namespace {
 
 constexpr Duration trim_interval = std::chrono::milliseconds(500);
-constexpr std::size_t least_worth_trimming = 1 << 20;
+constexpr std::size_t min_bytes_to_trim = 1 << 20;
 
 }  // namespace
 
@@ -24,7 +24,7 @@ void HeapTrimmer::check() {
   next_check_.set(trim_interval);
   peak_ = std::max(peak_, budget_.take_peak());
   const std::size_t held = budget_.total();
-  const bool has_fallen = peak_ > 2 * held + least_worth_trimming;
+  const bool has_fallen = peak_ > 2 * held + min_bytes_to_trim;
   if (!std::exchange(is_due_, false) && !has_fallen) return;
   malloc_trim(0);
   peak_ = held;

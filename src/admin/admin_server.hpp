@@ -11,13 +11,12 @@
 
 namespace penstock::admin {
 
-// The admin API. It has a thread of its own, so that a scrape delays no request, and a long reload
-// no probe. All of it may be called from any thread.
+// The admin API. It has a thread of its own, so that a scrape does not delay requests and a
+// long reload does not delay probes. All of it may be called from any thread.
 class AdminServer final : http::RequestHandler {
  public:
-  // Has the config reloaded, and then calls back from any thread, after note_reload().
+  // Reloads the config, and then calls back from any thread, after record_reload().
   using Reload = std::function<void(std::function<void()> then)>;
-
   using OpenStore = std::function<std::unique_ptr<limit::Store>(net::Loop&)>;
 
   AdminServer(net::Socket listener, GatewayView view, Reload reload, const OpenStore& open_store);
@@ -30,10 +29,11 @@ class AdminServer final : http::RequestHandler {
 
   const net::Endpoint& endpoint() const { return side_server_.endpoint(); }
 
-  void show(AdminSettings settings, std::shared_ptr<const telemetry::Metrics> metrics,
-            std::vector<std::shared_ptr<upstream::Target>> targets);
+  void configure(const AdminSettings& settings,
+                 const std::shared_ptr<const telemetry::Metrics>& metrics,
+                 const std::vector<std::shared_ptr<upstream::Target>>& targets);
   // No errors means that it worked.
-  void note_reload(std::vector<std::string> errors);
+  void record_reload(std::vector<std::string> errors);
   void set_ready(bool is_ready) { is_ready_ = is_ready; }
 
  private:
@@ -41,7 +41,6 @@ class AdminServer final : http::RequestHandler {
   void on_bad_request(http::ClientStream& stream, unsigned status,
                       std::string_view detail) override;
   void dispatch(AdminRequest& request, const http::RequestHead& head);
-  void serve_readiness(AdminRequest& request) const;
   void serve_reload(AdminRequest& request);
 
   net::Loop loop_;

@@ -1,22 +1,20 @@
-#include "admin/server.hpp"
+#include "admin/admin_server.hpp"
 
 #include <pthread.h>
 
 #include <boost/json/value.hpp>
+#include <cassert>
 #include <format>
 
-#include "admin/counter_api.hpp"
-#include "admin/guard.hpp"
-#include "admin/page.hpp"
-#include "admin/prometheus.hpp"
-#include "admin/status.hpp"
+#include "admin/access_checks.hpp"
+#include "admin/handlers.hpp"
 
 namespace penstock::admin {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t most_connections = 64;
+constexpr std::size_t max_connections = 64;
 constexpr net::ClientTimeouts timeouts{.request_head = 10s, .idle = 5min, .stall = 30s};
 constexpr std::string_view plain_text = "text/plain; charset=utf-8";
 
@@ -33,9 +31,10 @@ AdminServer::AdminServer(net::Socket listener, GatewayView view, Reload reload,
     : view_(std::move(view)),
       reload_(std::move(reload)),
       store_(loop_, open_store(loop_)),
-      side_server_(loop_, std::move(listener), *this, timeouts, most_connections) {}
+      side_server_(loop_, std::move(listener), *this, timeouts, max_connections) {}
 
 void AdminServer::start() {
+  assert(!thread_.joinable());
   thread_ = std::thread([this] { loop_.run(); });
   pthread_setname_np(thread_.native_handle(), "penstock-admin");
 }
@@ -49,17 +48,17 @@ void AdminServer::drain(std::function<void()> then) {
   loop_.post([this, then = std::move(then)] { side_server_.drain(then); });
 }
 
-void AdminServer::show(AdminSettings settings, std::shared_ptr<const telemetry::Metrics> metrics,
-                       std::vector<std::shared_ptr<upstream::Target>> targets) {
-  loop_.post([this, settings = std::move(settings), metrics = std::move(metrics),
-              targets = std::move(targets)] {
+void AdminServer::configure(const AdminSettings& settings,
+                            const std::shared_ptr<const telemetry::Metrics>& metrics,
+                            const std::vector<std::shared_ptr<upstream::Target>>& targets) {
+  loop_.post([this, settings, metrics, targets] {
     view_.settings = settings;
     view_.metrics = metrics;
     view_.targets = targets;
   });
 }
 
-void AdminServer::note_reload(std::vector<std::string> errors) {
+void AdminServer::record_reload(std::vector<std::string> errors) {
   loop_.post([this, errors = std::move(errors)] {
     view_.reload_errors = errors;
     view_.last_reload = loop_.now().wall;
@@ -71,11 +70,11 @@ void AdminServer::on_request(http::ClientStream& stream, http::RequestHead& head
   AdminRequest& request = *new AdminRequest(loop_, stream, head.query());
   try {
     dispatch(request, head);
-  } catch (const ApiError& send_error) {
-    if (send_error.status == 401) request.add_field("WWW-Authenticate", "Bearer");
+  } catch (const ApiError& error) {
+    if (error.status == 401) request.add_field("WWW-Authenticate", "Bearer");
     // The page asks for the token.
-    if (send_error.status == 401 && head.path() == "/") return serve_page(request, 401);
-    request.send_error(send_error.status, send_error.what());
+    if (error.status == 401 && head.path() == "/") return serve_page(request, 401);
+    request.send_error(error.status, error.what());
   }
 }
 
@@ -90,7 +89,10 @@ void AdminServer::dispatch(AdminRequest& request, const http::RequestHead& head)
   check_origin(head);
   const std::string_view path = head.path();
   if (path == "/healthz") return request.answer(200, plain_text, "ok\n");
-  if (path == "/readyz") return serve_readiness(request);
+  if (path == "/readyz") {
+    return is_ready_ ? request.answer(200, plain_text, "ready\n")
+                     : request.answer(503, plain_text, "starting or stopping\n");
+  }
   check_access(view_.settings, head);
 
   if (path == "/api/reload") {
@@ -105,18 +107,11 @@ void AdminServer::dispatch(AdminRequest& request, const http::RequestHead& head)
   expect_method(request, head, "GET, HEAD");
   if (path == "/") return serve_page(request, 200);
   if (path == "/api/limits") return serve_limits(request, view_, store_);
-  if (path == "/api/status") return request.answer(200, status_of(view_, loop_.now().wall));
-  if (path == "/metrics") {
-    return request.answer(200, "text/plain; version=0.0.4; charset=utf-8", prometheus_text(view_));
-  }
+  if (path == "/api/status") return serve_status(request, view_);
+  if (path == "/metrics") return serve_metrics(request, view_);
   throw ApiError(404,
                  "The admin API has /, /healthz, /readyz, /metrics, /api/status, /api/limits, "
                  "/api/usage and /api/reload.");
-}
-
-void AdminServer::serve_readiness(AdminRequest& request) const {
-  is_ready_ ? request.answer(200, plain_text, "ready\n")
-            : request.answer(503, plain_text, "starting or stopping\n");
 }
 
 void AdminServer::serve_reload(AdminRequest& request) {

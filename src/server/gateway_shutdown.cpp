@@ -7,8 +7,8 @@
 namespace penstock::server {
 namespace {
 
-// Once requests are cut off: for their costs to be heard of, and then for an older process's last
-// save, before which this one can save nothing.
+// How long to wait once requests are cut off: for their costs to reach the store, and then for an
+// older process's last save, before which this one can save nothing.
 constexpr Duration settling_timeout = std::chrono::seconds(1);
 constexpr Duration state_file_timeout = std::chrono::seconds(20);
 
@@ -33,7 +33,7 @@ void Gateway::take_over() {
   predecessor_->take_over(
       {.on_taken_over = [this, serve] { loop_.post(serve); },
        .on_state_file_closed =
-           [this](bool is_whole) { maintenance_.on_state_file_closed(is_whole); },
+           [this](bool is_complete) { maintenance_.on_state_file_closed(is_complete); },
        .on_gone = [this] { loop_.post([this] { on_predecessor_gone(); }); }});
 }
 
@@ -44,25 +44,25 @@ void Gateway::on_predecessor_gone() {
   }
   stores_.has_predecessor = false;
   log::info("process {} has ended", predecessor_->id());
-  end_if_drained();
+  exit_if_drained();
 }
 
 // The old process
 
 void Gateway::upgrade(const handover::Command& command) {
-  std::optional<std::string> obstacle = handover::find_obstacle();
-  if (stage_ < Stage::serving) obstacle = "the gateway is still starting";
-  if (is_upgrading()) obstacle = "one is under way";
-  if (is_replaced()) obstacle = "this process has been replaced";
-  if (is_stopping_) obstacle = "the gateway is stopping";
-  if (obstacle) return log::warn("declining the upgrade: {}", *obstacle);
+  std::optional<std::string> blocker = handover::find_obstacle();
+  if (stage_ < Stage::serving) blocker = "the gateway is still starting";
+  if (is_upgrading()) blocker = "one is under way";
+  if (is_replaced()) blocker = "this process has been replaced";
+  if (is_stopping_) blocker = "the gateway is stopping";
+  if (blocker) return log::warn("declining the upgrade: {}", *blocker);
 
   log::info("upgrading: starting {}", command.path);
   try {
-    successor_ = handover::Successor::start(
-        loop_, command,
-        {listeners_, maintenance_.registry(), stores_, maintenance_.state_dir(), store_ != nullptr},
-        *this);
+    successor_ = handover::Successor::start(loop_, command,
+                                            {listen_sockets_, maintenance_.registry(), stores_,
+                                             maintenance_.state_dir(), store_ != nullptr},
+                                            *this);
   } catch (const std::runtime_error& error) {
     on_upgrade_failed(error.what());
   }
@@ -78,15 +78,15 @@ void Gateway::on_taken_over(pid_t id) {
   notify_replaced_by(id);
   log::info("process {} has taken over; finishing the requests under way", id);
   maintenance_.close_state_file(
-      [this, post = loop_.weak_poster(), done = hold_end()](bool is_whole) {
-        post([this, is_whole] { successor_->note_state_file_closed(is_whole); });
+      [this, post = loop_.weak_poster(), done = delay_exit()](bool is_complete) {
+        post([this, is_complete] { successor_->note_state_file_closed(is_complete); });
         done();
       });
-  if (admin_) admin_->drain(hold_end());
+  if (admin_) admin_->drain(delay_exit());
   drain(net::Drain::upgrade);
 }
 
-// Either
+// Both processes
 
 void Gateway::stop() {
   if (std::exchange(is_stopping_, true)) return;
@@ -102,7 +102,7 @@ void Gateway::stop_without_waiting() {
   // The counters may be on their way here already, and then this is called again.
   if (stage_ == Stage::taking_over || has_cut_off_requests_) return;
   log::info("cutting off the requests under way");
-  delay_.clear();
+  shutdown_delay_.clear();
   drain(net::Drain::stop);
   cut_off_requests();
 }
@@ -112,13 +112,13 @@ void Gateway::stop_serving() {
   if (admin_) admin_->set_ready(false);
   notify_stopping();
   const Duration delay = config_->settings.timeouts.shutdown_delay;
-  delay > Duration::zero() ? delay_.set(delay) : drain(net::Drain::stop);
+  delay > Duration::zero() ? shutdown_delay_.set(delay) : drain(net::Drain::stop);
 }
 
 void Gateway::drain(net::Drain reason) {
   if (has_cut_off_requests_) return;
   const config::Timeouts& timeouts = config_->settings.timeouts;
-  drain_limit_.set(reason == net::Drain::stop ? timeouts.drain : timeouts.drain_after_upgrade);
+  drain_deadline_.set(reason == net::Drain::stop ? timeouts.drain : timeouts.drain_after_upgrade);
   if (reason == net::Drain::stop && predecessor_) predecessor_->ask_to_stop();
   const auto drain_worker = [reason](Worker& worker, std::function<void()> done) {
     worker.drain(reason, std::move(done));
@@ -128,27 +128,28 @@ void Gateway::drain(net::Drain reason) {
 
 // Each worker is given its steps in the order of these calls.
 void Gateway::close_listeners(const WorkerStep& step, const std::function<void()>& then) {
-  front_door_->close([this, step, then] { on_every_worker(step, then); });
+  listeners_->close([this, step, then] { on_every_worker(step, then); });
 }
 
 void Gateway::on_workers_drained() {
   are_workers_drained_ = true;
-  end_if_drained();
+  exit_if_drained();
 }
 
-std::function<void()> Gateway::hold_end() {
+std::function<void()> Gateway::delay_exit() {
   ++others_draining_;
   return [this, post = loop_.weak_poster()] {
     post([this] {
       --others_draining_;
-      end_if_drained();
+      exit_if_drained();
     });
   };
 }
 
 // An older process needs this one for as long as it has requests.
-void Gateway::end_if_drained() {
-  if (are_workers_drained_ && others_draining_ == 0 && !stores_.has_predecessor) end();
+void Gateway::exit_if_drained() {
+  if (!are_workers_drained_ || others_draining_ > 0 || stores_.has_predecessor) return;
+  is_replaced() ? successor_->close([this] { loop_.stop(); }) : loop_.stop();
 }
 
 void Gateway::on_drain_timeout() {
@@ -159,7 +160,7 @@ void Gateway::on_drain_timeout() {
   if (!maintenance_.awaits_state_file()) return loop_.stop();
   if (!std::exchange(has_awaited_state_file_, true)) {
     log::warn("waiting for process {} to close the state file", predecessor_->id());
-    return drain_limit_.set(state_file_timeout);
+    return drain_deadline_.set(state_file_timeout);
   }
   log::error("process {} still has the state file, so the counts since the upgrade are lost",
              predecessor_->id());
@@ -168,17 +169,13 @@ void Gateway::on_drain_timeout() {
 
 void Gateway::cut_off_requests() {
   has_cut_off_requests_ = true;
-  // The store, or the newest process, has yet to hear what they cost. It may not be answering.
-  drain_limit_.set(settling_timeout);
+  // The store, or the newest process, has yet to be told what they cost. It may not be answering.
+  drain_deadline_.set(settling_timeout);
   // In two steps, or a slot that one worker frees could go to another's waiter, and be charged.
   close_listeners(&Worker::stop_admitting, [this] {
     if (predecessor_) predecessor_->ask_to_cut_off();
     on_every_worker(&Worker::cut_off, [this] { on_workers_drained(); });
   });
-}
-
-void Gateway::end() {
-  is_replaced() ? successor_->close([this] { loop_.stop(); }) : loop_.stop();
 }
 
 }  // namespace penstock::server

@@ -1,4 +1,4 @@
-#include "admin/guard.hpp"
+#include "admin/access_checks.hpp"
 
 #include "admin/admin_request.hpp"
 #include "base/digest.hpp"
@@ -10,13 +10,13 @@ namespace {
 
 using http::FieldId;
 
-// Any other name may be another site's, which its owner has pointed at this machine.
-bool names_loopback(std::string_view host) {
-  std::string plain;
-  http::normalize_host(plain, host);
-  std::erase_if(plain, [](char letter) { return letter == '[' || letter == ']'; });
-  const auto address = IpAddress::parse(plain);
-  return plain == "localhost" || (address && address->is_loopback());
+// Any other name may be another site's, pointed at this machine (DNS rebinding).
+bool is_loopback_host(std::string_view host) {
+  std::string normalized;
+  http::normalize_host(normalized, host);
+  std::erase_if(normalized, [](char character) { return character == '[' || character == ']'; });
+  const auto address = IpAddress::parse(normalized);
+  return normalized == "localhost" || (address && address->is_loopback());
 }
 
 bool has_token(const http::RequestHead& head, std::string_view token) {
@@ -31,6 +31,7 @@ bool has_token(const http::RequestHead& head, std::string_view token) {
 void check_origin(const http::RequestHead& head) {
   const auto origin = head.fields.find(FieldId::origin);
   if (!origin) return;
+  // Compared as text: Boost.URL would accept user@host, and cut 10.0.0.1.nip.io short.
   const std::size_t scheme_end = origin->find("://");
   if (scheme_end == npos || !equals_ignoring_case(origin->substr(scheme_end + 3), head.host())) {
     throw ApiError(403, "A page of another site cannot use the admin API.");
@@ -52,7 +53,7 @@ void check_access(const AdminSettings& settings, const http::RequestHead& head) 
   }
   const bool is_relayed = head.fields.has(FieldId::x_forwarded_for) ||
                           head.fields.has(FieldId::forwarded) || head.fields.has(FieldId::via);
-  if (is_relayed || !names_loopback(head.host())) {
+  if (is_relayed || !is_loopback_host(head.host())) {
     throw ApiError(403,
                    "Without a token in the config, the admin API answers only requests that come "
                    "straight to localhost.");

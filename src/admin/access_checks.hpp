@@ -3,7 +3,7 @@
 #include "admin/settings.hpp"
 #include "http/message.hpp"
 
-// Who may use the admin API. Each check throws a ApiError.
+// Who may use the admin API. Each check throws an ApiError.
 namespace penstock::admin {
 
 // For every request: a page of another site gets nothing.
