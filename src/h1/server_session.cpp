@@ -35,7 +35,7 @@ std::size_t ServerSession::receive(std::string_view bytes) {
     const bool may_start_request = reading_ == ReadState::head && !connection().congested();
     if (reading_ != ReadState::body && !may_start_request) {
       has_pipelined_ = true;
-      connection().pause();
+      connection().pause(http::PauseReason::pipelining);
       break;
     }
     const std::size_t step = may_start_request ? read_head(rest) : read_body(rest);
@@ -108,7 +108,7 @@ void ServerSession::end_request() {
   if (writing_ == WriteState::nothing) return await_next_request();
   reading_ = ReadState::nothing;
   // Back-pressure on the body must not keep a hang-up from being seen.
-  connection().resume();
+  connection().resume_all();
   if (listener_ != nullptr) notify(listener_).on_end(body_.trailers());
 }
 
@@ -147,7 +147,7 @@ void ServerSession::on_disconnected(std::string_view reason) {
 
 void ServerSession::on_drained() {
   if (listener_ != nullptr) return notify(listener_).on_drained();
-  connection().resume();
+  connection().resume(http::PauseReason::pipelining);
 }
 
 void ServerSession::list_memory_use(std::vector<net::MemoryUse>& uses) {
@@ -199,7 +199,8 @@ void ServerSession::open_tunnel(const http::ResponseHead& head) {
   write_response_head(connection(), head, reply_framing_, {});
   body_.start(Framing::until_close, 0);
   reading_ = ReadState::body;
-  connection().resume();
+  // What looked like a pipelined request is the start of the tunnel's data.
+  connection().resume(http::PauseReason::pipelining);
   if (client_finished_sending()) connection().report_input_end_again();
 }
 
@@ -235,7 +236,7 @@ void ServerSession::release() {
                                client_connections().is_draining();
     return close_after_output(may_send_more ? CloseMode::linger : CloseMode::close);
   }
-  connection().resume();
+  connection().resume_all();
   if (!has_unread_body) return await_next_request();
   become_idle(client_connections().timeouts().request_head);
 }

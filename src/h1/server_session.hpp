@@ -42,8 +42,8 @@ class ServerSession final : public net::ClientSession, http::ClientStream {
   void send_data(std::string_view data) override;
   void send_end(const http::Fields& trailers) override;
   bool congested() const override { return connection().congested(); }
-  void pause() override { connection().pause(); }
-  void resume() override { connection().resume(); }
+  void pause(http::PauseReason reason) override { connection().pause(reason); }
+  void resume(http::PauseReason reason) override { connection().resume(reason); }
   void release() override;
   const http::Peer& peer() const override { return client(); }
   void listen(http::StreamListener& listener) override { listener_ = &listener; }

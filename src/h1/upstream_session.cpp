@@ -54,7 +54,7 @@ http::Cancellation UpstreamSession::cancel() {
   if (!has_sent_any()) return http::Cancellation::not_sent;
   close_when_idle();
   connection_->end_output();
-  connection_->resume();
+  connection_->resume_all();
   return http::Cancellation::pending;
 }
 
@@ -89,7 +89,7 @@ void UpstreamSession::release() {
   if (!keep_alive_ || owner_ == nullptr) return close();
   reading_ = ReadState::idle;
   idle_deadline_.set(idle_timeout_);
-  connection_->resume();
+  connection_->resume_all();
   owner_->on_room(*this);
 }
 

@@ -31,8 +31,8 @@ class UpstreamSession final : public net::LoopOwned,
   void send_data(std::string_view data) override;
   void send_end(const http::Fields& trailers) override;
   bool congested() const override { return connection_->congested(); }
-  void pause() override { connection_->pause(); }
-  void resume() override { connection_->resume(); }
+  void pause(http::PauseReason reason) override { connection_->pause(reason); }
+  void resume(http::PauseReason reason) override { connection_->resume(reason); }
   void release() override;
   std::size_t fixed_memory() const override { return connection_->fixed_memory(); }
   std::size_t buffered_memory() const override {

@@ -155,7 +155,8 @@ void ServerSession::shed_memory(std::int32_t stream_id) {
 void ServerSession::on_flushed(bool sent_data) {
   last_earlier_stream_.reset();
   const bool backlogged = nghttp2_session_get_outbound_queue_size(session()) > max_queued_frames;
-  backlogged ? connection().pause() : connection().resume();
+  backlogged ? connection().pause(http::PauseReason::frame_backlog)
+             : connection().resume(http::PauseReason::frame_backlog);
   // A stream whose head is still arriving has no exchange, and so no deadline of its own.
   const bool awaits_head =
       stream_awaiting_head_ != 0 && find_stream(stream_awaiting_head_) != nullptr;

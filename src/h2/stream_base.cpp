@@ -50,9 +50,13 @@ void StreamBase::resume_sending() {
   codec_.flush_soon();
 }
 
-void StreamBase::return_window() {
-  paused_ = false;
-  if (withheld_ == 0) return;
+void StreamBase::resume_reading(http::PauseReason reason) {
+  paused_.remove(reason);
+  update_window();
+}
+
+void StreamBase::update_window() {
+  if (paused_.any() || withheld_ == 0) return;
   nghttp2_session_consume_stream(codec_.session(), id, std::exchange(withheld_, 0));
   codec_.flush_soon();
 }
@@ -63,7 +67,8 @@ void StreamBase::release_stream() {
   listener = nullptr;
   released_ = true;
   // What is still to come is dropped, but a client may read nothing until it has sent it all.
-  return_window();
+  paused_.clear();
+  update_window();
   unlink();
   codec_.released_.push_back(*this);
   ++codec_.released_count_;
@@ -87,7 +92,7 @@ void StreamBase::on_data(std::string_view data) {
   if (body_left_) *body_left_ -= data.size();
   if (listener != nullptr) notify(listener).on_data(data);
   withheld_ += data.size();
-  if (!paused_) return_window();
+  update_window();
 }
 
 void StreamBase::on_end(const http::Fields& trailers) {

@@ -28,8 +28,8 @@ class StreamBase : public Link<StreamBase> {
   void queue_end(const http::Fields& trailers);
   bool is_congested() const { return output_.size() > net::Connection::congestion_threshold; }
   // Withholding window updates is how HTTP/2 pauses a sender. Other streams are not affected.
-  void hold_window() { paused_ = true; }
-  void return_window();
+  void pause_reading(http::PauseReason reason) { paused_.add(reason); }
+  void resume_reading(http::PauseReason reason);
   void release_stream();
   std::size_t memory() const { return output_.capacity() + (trailers_ ? trailers_->memory() : 0); }
   // Resets the stream, and drops what it has yet to send.
@@ -58,6 +58,7 @@ class StreamBase : public Link<StreamBase> {
   void on_close(std::uint32_t error);
   void reject_as_malformed();
   void resume_sending();
+  void update_window();
 
   Codec& codec_;
   Buffer output_;
@@ -68,7 +69,7 @@ class StreamBase : public Link<StreamBase> {
   std::size_t withheld_ = 0;
   bool has_head_ = false;
   bool head_was_sent_ = false;
-  bool paused_ = false;
+  http::PauseReasons paused_;
   bool end_queued_ = false;
   // nghttp2 has found nothing to send, and waits to be told of more.
   bool is_deferred_ = false;
@@ -89,8 +90,8 @@ class StreamImpl : public StreamBase, public Interface {
   void send_data(std::string_view data) override { queue_data(data); }
   void send_end(const http::Fields& trailers) override { queue_end(trailers); }
   bool congested() const override { return is_congested(); }
-  void pause() override { hold_window(); }
-  void resume() override { return_window(); }
+  void pause(http::PauseReason reason) override { pause_reading(reason); }
+  void resume(http::PauseReason reason) override { resume_reading(reason); }
   void release() override { release_stream(); }
 };
 

@@ -6,6 +6,7 @@
 #include "base/list.hpp"
 #include "base/time.hpp"
 #include "http/message.hpp"
+#include "http/pause.hpp"
 
 // One request and its response, as seen from the gateway on either side. Each protocol version
 // implements these interfaces, and the forwarding path knows nothing else of it.
@@ -72,11 +73,12 @@ class Stream {
   virtual bool congested() const = 0;
 
   // Asks the peer to stop sending. What is already under way, a bounded amount, still arrives.
-  virtual void pause() = 0;
-  virtual void resume() = 0;
+  virtual void pause(PauseReason reason) = 0;
+  // Lifts that reason, if it is in force. The peer may send again when none is left.
+  virtual void resume(PauseReason reason) = 0;
 
-  // Ends the use of the stream; its listener is not called again. The peer sees a message that was
-  // not ended as truncated.
+  // Ends the use of the stream; its listener is not called again, and its pauses are lifted. The
+  // peer sees a message that was not ended as truncated.
   virtual void release() = 0;
 
  protected:

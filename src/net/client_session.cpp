@@ -140,7 +140,7 @@ void ClientSession::close_after_output(CloseMode mode) {
   last_active_ = loop().now().steady;
   become_busy(linger_time);
   // Keep reading, since closing with unread input sends a reset.
-  connection_->resume();
+  connection_->resume_all();
   switch (close_mode_) {
     case CloseMode::linger: return connection_->end_output();
     case CloseMode::reset: return connection_->reset_when_sent();

@@ -49,7 +49,7 @@ std::size_t Connection::buffered_memory() const {
 
 void Connection::set_handler(Handler& handler) {
   handler_ = &handler;
-  paused_ = false;
+  paused_.clear();
   must_redeliver_ = true;
   loop_.defer(process_input_);
 }
@@ -77,13 +77,19 @@ void Connection::on_readable() {
   }
   readable_ = true;
   process_input();
-  if (paused_ && !is_outgoing_ && socket_ && has_input_ended())
+  if (paused_.any() && !is_outgoing_ && socket_ && has_input_ended())
     notify(handler_).on_input_end_ahead();
 }
 
-void Connection::resume() {
-  if (!paused_) return;
-  paused_ = false;
+void Connection::resume(http::PauseReason reason) {
+  if (!paused_.any()) return;
+  paused_.remove(reason);
+  if (!paused_.any()) yield();
+}
+
+void Connection::resume_all() {
+  if (!paused_.any()) return;
+  paused_.clear();
   yield();
 }
 
@@ -100,7 +106,7 @@ void Connection::report_input_end_again() {
 // Reads once, so that a busy peer takes turns with the others.
 void Connection::process_input() {
   const CallScope event(event_depth_);
-  const auto can_read = [this] { return socket_ && !paused_ && !connecting_; };
+  const auto can_read = [this] { return socket_ && !paused_.any() && !connecting_; };
   if (tls_ && std::exchange(tls_->has_early_ciphertext, false) && !input_.empty()) {
     const std::string ciphertext(input_.view());
     input_.clear();
@@ -108,7 +114,7 @@ void Connection::process_input() {
   }
   if (can_read() && must_redeliver_) deliver({});
   if (can_read() && readable_ && !input_ended_ && !must_redeliver_) read();
-  if (paused_) return read_ahead();
+  if (paused_.any()) return read_ahead();
   if (!can_read() || must_redeliver_ || input_end_reported_) return;
   if (input_ended_) {
     input_end_reported_ = true;
@@ -167,7 +173,7 @@ void Connection::decrypt(std::string_view ciphertext) {
 
 // Bytes are copied only if the handler leaves some, or left some before.
 void Connection::deliver(std::string_view fresh) {
-  if (paused_) return input_.append(fresh);
+  if (paused_.any()) return input_.append(fresh);
   must_redeliver_ = false;
   if (input_.empty()) {
     if (!fresh.empty()) input_.append(fresh.substr(notify(handler_).on_input(fresh)));

@@ -51,7 +51,7 @@ class Connection final : Readiness::Handler {
   Connection(Loop& loop, Socket socket, Role role, Handler& handler);
   ~Connection();
 
-  // The new handler is offered the input that the old one left.
+  // The new handler is offered the input that the old one left, and starts with no pause.
   void set_handler(Handler& handler);
 
   // Input that the handler has left counts as the start of the handshake.
@@ -72,8 +72,11 @@ class Connection final : Readiness::Handler {
   std::size_t fixed_memory() const;
   std::size_t buffered_memory() const;
 
-  void pause() { paused_ = true; }
-  void resume();
+  // Reading stops until every reason has been lifted.
+  void pause(http::PauseReason reason) { paused_.add(reason); }
+  void resume(http::PauseReason reason);
+  // For when whoever paused it is done with it: at the end of a request, or on closing.
+  void resume_all();
   // What the handler leaves is offered again in the loop's next turn, before any more is read.
   void yield();
   void report_input_end_again();
@@ -140,11 +143,11 @@ class Connection final : Readiness::Handler {
   // How many of its own events are on the stack. Only assertions use it.
   unsigned char event_depth_ = 0;
   Shutdown shutdown_ = Shutdown::none;
+  http::PauseReasons paused_;
   bool is_outgoing_ : 1;
   bool connecting_ : 1;
   bool readable_ : 1 = false;
   bool writable_ : 1;
-  bool paused_ : 1 = false;
   // `input_` must be delivered again, because the handler has paused, yielded or been replaced.
   bool must_redeliver_ : 1 = false;
   bool input_ended_ : 1 = false;

@@ -11,6 +11,7 @@ namespace {
 
 using Kind = http::Failure::Kind;
 using Action = admission::Step::Action;
+using http::PauseReason::backpressure;
 
 constexpr std::uint64_t no_limit = std::numeric_limits<std::uint64_t>::max();
 
@@ -35,6 +36,7 @@ void Exchange::begin(http::ClientStream& client, http::RequestHead& head) {
   ticket_ = ++proxy_.last_ticket_;
   request_ended_ = has_room_for_body_ = false;
   body_size_ = 0;
+  paused_since_.reset();
   client.listen(client_side_);
   record_.begin(now());
   admit();
@@ -43,7 +45,6 @@ void Exchange::begin(http::ClientStream& client, http::RequestHead& head) {
 void Exchange::admit() {
   config_ = proxy_.config_;
   phase_ = Phase::deciding;
-  paused_since_.reset();
   context_.wants_client = recorder().wants_client();
   const admission::Step step =
       limiter().on_request_head(context_, *config_->policy, request_, peer_, ticket_, now());
@@ -79,7 +80,7 @@ void Exchange::gather_body(std::size_t limit) {
   // Some of it may have come while the store was being asked.
   if (body_size_ > body_allowance_) return reject(too_large);
   if (request_ended_) return follow(limiter().on_request_body(context_, call_.held_body(), now()));
-  client_->resume();
+  client_->resume(backpressure);
   if (request_.fields.has(http::FieldId::expect)) {
     request_.fields.remove(http::FieldId::expect);
     http::ResponseHead& invitation = proxy_.new_reply().head;
@@ -118,7 +119,7 @@ void Exchange::forward() {
   add_forwarding_fields(request_, peer_, context_.match.peer_is_trusted, proxy_.pseudonym_);
   limiter().on_forward(context_, request_);
   call_.start(group(), request_, route().action.timeouts.connect, requester());
-  if (!call_.congested()) client_->resume();
+  if (!call_.congested()) client_->resume(backpressure);
   note_progress();
 }
 
@@ -132,7 +133,7 @@ void Exchange::on_request_data(std::string_view data) {
   if (phase_ == Phase::gathering_body) {
     if (call_.congested() && !has_room_for_body_) return find_room_for_body();
   } else if (call_.congested()) {
-    client_->pause();
+    client_->pause(backpressure);
   }
   note_progress();
 }
@@ -140,7 +141,7 @@ void Exchange::on_request_data(std::string_view data) {
 void Exchange::on_request_end(const http::Fields& trailers) {
   request_ended_ = true;
   last_sent_ = now().steady;
-  paused_since_.reset();
+  stop_waiting_for_memory();
   call_.send_end(trailers);
   if (phase_ == Phase::gathering_body)
     return follow(limiter().on_request_body(context_, call_.held_body(), now()));
@@ -149,7 +150,7 @@ void Exchange::on_request_end(const http::Fields& trailers) {
 }
 
 void Exchange::on_upstream_drained() {
-  if (client_ != nullptr) client_->resume();
+  if (client_ != nullptr) client_->resume(backpressure);
   note_progress();
 }
 
@@ -183,7 +184,7 @@ void Exchange::part_with_client() {
   std::exchange(client_, nullptr)->release();
   if (!can_come || !context_.settlement.awaits_cost()) return cancel();
   request_ended_ = true;
-  call_.resume();
+  call_.resume(backpressure);
   note_progress();
 }
 
@@ -229,7 +230,7 @@ void Exchange::on_response_head(http::ResponseHead& head) {
   }
   if (client_ != nullptr) {
     client_->send_head(head);
-    if (client_->congested()) call_.pause();
+    if (client_->congested()) call_.pause(backpressure);
   } else if (!context_.settlement.awaits_cost()) {
     finish();
   }
@@ -241,18 +242,18 @@ void Exchange::on_response_data(std::string_view data) {
   if (client_ == nullptr) return;
   record_.body_bytes += data.size();
   client_->send_data(data);
-  if (client_->congested()) call_.pause();
+  if (client_->congested()) call_.pause(backpressure);
 }
 
 void Exchange::on_response_end(const http::Fields& trailers) {
   phase_ = Phase::responded;
   if (client_ != nullptr) client_->send_end(trailers);
   if (request_ended_ || !upstream_wants_body_) return finish();
-  call_.resume();
+  call_.resume(backpressure);
 }
 
 void Exchange::on_client_drained() {
-  call_.resume();
+  call_.resume(backpressure);
   if (phase_ != Phase::awaiting_response) note_progress();
 }
 

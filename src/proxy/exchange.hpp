@@ -95,6 +95,7 @@ class Exchange final : public net::LoopOwned, public Link<Exchange>, limit::Answ
   bool take_client_connection();
   void estimate_memory();
   void find_room_for_body();
+  void stop_waiting_for_memory();
   http::ReadAhead wants_read_ahead(std::size_t held) const;
   void list_memory_use(std::vector<net::MemoryUse>& uses) override;
   void shed_memory(std::int32_t stream) override;

@@ -56,14 +56,17 @@ void Exchange::find_room_for_body() {
   const bool is_stuck = waited >= stuck_after && time - proxy_.room_found_at_ >= stuck_after;
   if (has_room || is_stuck || waited >= longest_pause) {
     has_room_for_body_ = true;
-    paused_since_.reset();
     call_.reserve_body(size);
-    client_->resume();
+    stop_waiting_for_memory();
   } else if (!paused_since_) {
     paused_since_ = time;
-    client_->pause();
+    client_->pause(http::PauseReason::memory);
   }
   note_progress();
+}
+
+void Exchange::stop_waiting_for_memory() {
+  if (std::exchange(paused_since_, std::nullopt)) client_->resume(http::PauseReason::memory);
 }
 
 // A waiter's input is read while memory is plentiful, or its caller could leave unnoticed. The
@@ -93,6 +96,9 @@ void Exchange::shed_memory(std::int32_t /*stream*/) {
 bool Exchange::leave_old_config(admission::PolicySubset& subset,
                                 const boost::intrusive_ptr<WorkerConfig>& its_config) {
   if (phase_ == Phase::gathering_body) {
+    // The new config may not need the body. It stays paused until there is somewhere to put it.
+    if (paused_since_) client_->pause(http::PauseReason::backpressure);
+    stop_waiting_for_memory();
     client_connection_.give_back();
     limiter().on_finish(context_, false, now());
     admit();

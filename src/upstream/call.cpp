@@ -171,8 +171,8 @@ void Call::forget_body() {
 
 // The response
 
-void Call::resume() {
-  if (stream_ != nullptr) stream_->resume();
+void Call::resume(http::PauseReason reason) {
+  if (stream_ != nullptr) stream_->resume(reason);
 }
 
 void Call::note_timeout() {

@@ -35,8 +35,8 @@ class Call final : public http::Stream, Pool::Waiter, http::ResponseListener {
   void send_data(std::string_view data) override;
   void send_end(const http::Fields& trailers) override;
   bool congested() const override;
-  void pause() override { stream_->pause(); }
-  void resume() override;
+  void pause(http::PauseReason reason) override { stream_->pause(reason); }
+  void resume(http::PauseReason reason) override;
   void release() override;
 
  private:
