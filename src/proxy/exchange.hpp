@@ -1,13 +1,12 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 
 #include "admission/limiter.hpp"
 #include "net/events.hpp"
 #include "proxy/errors.hpp"
 #include "proxy/proxy.hpp"
-#include "upstream/call.hpp"
+#include "upstream/upstream_request.hpp"
 
 namespace penstock::proxy {
 
@@ -18,27 +17,30 @@ class Exchange final : public net::LoopOwned, public Link<Exchange>, limit::Answ
   explicit Exchange(Proxy& proxy);
 
   void begin(http::ClientStream& client, http::RequestHead& head);
-  // A limit that holds the request may have room for it now.
-  void wake();
-  bool is_held() const { return phase_ == Phase::held; }
+  // The limit that the request waits for may have room now.
+  void on_wake();
+  bool is_waiting() const { return phase_ == Phase::waiting; }
   bool is_cancelled() const { return phase_ == Phase::cancelled; }
   const WorkerConfig& config() const { return *config_; }
-  // Moves to the excerpt, or starts again under the new config if it is not decided yet. Returns
-  // false if it can do neither just now.
-  bool leave_old_config(admission::PolicySubset& subset,
-                        const boost::intrusive_ptr<WorkerConfig>& its_config);
-  // Runs exactly once per request, however it went, and gives the exchange back for reuse.
+  // Moves to the subset of its config or, if it is not decided yet, starts again under the new one.
+  // Returns false if it can do neither just now.
+  bool migrate_config(admission::PolicySubset& subset,
+                      const boost::intrusive_ptr<WorkerConfig>& subset_config);
+  // Runs exactly once per begin(), however the request went, and gives the exchange back for reuse.
   void finish();
 
  private:
+  // In order. A request may skip any of them, and finish() leads back to `idle` from each.
   enum class Phase {
+    idle,
     deciding,
-    gathering_body,
-    held,
+    buffering_body,
+    // For a limit to have room, or for the shared store to answer.
+    waiting,
     awaiting_response,
     responding,
     responded,
-    // The client has left, and its concurrency slot is kept while the upstream may be at work.
+    // The client has left, and its concurrency slot is kept while the upstream may be working.
     cancelled,
   };
 
@@ -47,8 +49,8 @@ class Exchange final : public net::LoopOwned, public Link<Exchange>, limit::Answ
     void on_data(std::string_view data) override { exchange.on_request_data(data); }
     void on_end(const http::Fields& trailers) override { exchange.on_request_end(trailers); }
     void on_half_close() override { exchange.on_client_half_close(); }
-    http::ReadAhead wants_read_ahead(std::size_t held) const override {
-      return exchange.wants_read_ahead(held);
+    http::ReadAhead wants_read_ahead(std::size_t buffered) const override {
+      return exchange.wants_read_ahead(buffered);
     }
     void on_drained() override { exchange.on_client_drained(); }
     void on_failure(const http::Failure& failure) override { exchange.on_client_failure(failure); }
@@ -67,46 +69,46 @@ class Exchange final : public net::LoopOwned, public Link<Exchange>, limit::Answ
     Exchange& exchange;
   };
 
-  void admit();
-  void follow(const admission::Step& step);
-  void gather_body(std::size_t limit);
-  void hold(SteadyTime until);
+  void check_limits();
+  void take_step(const admission::Step& step);
+  void buffer_body(std::size_t limit);
+  void wait_for_limit(SteadyTime until);
   void on_answered() override { loop().defer(wake_); }
-  void stop_holding();
-  void forward();
+  void leave_wait();
 
+  void forward();
   void on_request_data(std::string_view data);
-  void on_request_end(const http::Fields& trailers);
   void on_upstream_drained();
-  void on_client_failure(const http::Failure& failure);
-  void reject(const ErrorReply& error);
-  void on_client_half_close();
-  void part_with_client();
-  void cancel();
+  void on_request_end(const http::Fields& trailers);
 
   void on_response_head(http::ResponseHead& head);
   void on_response_data(std::string_view data);
-  void on_response_end(const http::Fields& trailers);
   void on_client_drained();
+  void on_response_end(const http::Fields& trailers);
+
+  void on_client_failure(const http::Failure& failure);
+  void on_client_half_close();
+  void reject(const ErrorReply& error);
+  void detach_client();
+  void cancel();
   void on_upstream_failure(const http::Failure& failure);
+  void abort_response(unsigned status);
+  void reset_timeout();
+  void on_timeout();
+  void send_reply();
 
   // In exchange_bounds.cpp.
-  upstream::ConnectionShares::Requester requester() const;
-  bool take_client_connection();
+  upstream::ConnectionBudget::Requester requester() const;
+  bool acquire_client_permit();
   void estimate_memory();
-  void find_room_for_body();
+  void reserve_body_memory();
   void stop_waiting_for_memory();
-  http::ReadAhead wants_read_ahead(std::size_t held) const;
+  http::ReadAhead wants_read_ahead(std::size_t buffered) const;
   void list_memory_use(std::vector<net::MemoryUse>& uses) override;
   void shed_memory(std::int32_t stream) override;
 
-  void note_progress();
-  void on_deadline();
-  void send_reply();
-  void cut_response_short(unsigned status);
-
   const admission::Route& route() const { return *context_.match.route; }
-  upstream::Group& group() const { return *config_->groups[route().action.upstream]; }
+  upstream::LoadBalancer& balancer() const { return *config_->balancers[route().action.upstream]; }
   telemetry::Recorder& recorder() const { return *config_->recorder; }
   admission::Limiter& limiter() const { return proxy_.limiter_; }
   Instant now() const { return loop().now(); }
@@ -121,23 +123,23 @@ class Exchange final : public net::LoopOwned, public Link<Exchange>, limit::Answ
   http::Peer peer_;
   http::RequestHead request_;
   admission::RequestContext context_;
-  upstream::Call call_;
+  upstream::UpstreamRequest upstream_;
   telemetry::RequestRecord record_;
 
   net::Deadline deadline_;
-  std::optional<net::Timer> hold_timer_;
-  net::Task wake_ = net::Task::of<&Exchange::wake>(this);
+  std::optional<net::Timer> wait_timer_;
+  net::Task wake_ = net::Task::of<&Exchange::on_wake>(this);
   std::uint64_t ticket_ = 0;
-  Phase phase_ = Phase::deciding;
+  Phase phase_ = Phase::idle;
   std::uint64_t body_size_ = 0;
-  std::uint64_t body_allowance_ = 0;
-  // While a body that is being gathered is paused for lack of memory.
-  std::optional<SteadyTime> paused_since_;
+  std::uint64_t max_body_size_ = 0;
+  // Set while the body is paused for lack of memory.
+  std::optional<SteadyTime> awaits_memory_since_;
   // When the upstream was last given any of the request.
   SteadyTime last_sent_;
-  upstream::ConnectionShares::Share client_connection_;
+  upstream::ConnectionBudget::Permit client_permit_;
   MemoryEstimate memory_{sizeof(Exchange)};
-  bool has_room_for_body_ = false;
+  bool has_body_memory_ = false;
   bool request_ended_ = false;
   bool upstream_wants_body_ = false;
   bool ends_with_grpc_status_ = false;

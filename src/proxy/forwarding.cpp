@@ -11,7 +11,7 @@ namespace {
 
 using http::FieldId;
 
-bool speaks_of_caller(FieldId id) {
+bool is_forwarding_field(FieldId id) {
   return id == FieldId::forwarded || id == FieldId::x_forwarded_for ||
          id == FieldId::x_forwarded_host || id == FieldId::x_forwarded_proto ||
          id == FieldId::x_forwarded_other;
@@ -19,11 +19,11 @@ bool speaks_of_caller(FieldId id) {
 
 // X_Forwarded_For, which some servers read as X-Forwarded-For. No proxy writes it, and none that
 // is trusted can be relied on to have dropped it.
-bool speaks_of_caller_in_disguise(std::string_view name) {
+bool is_disguised_forwarding_field(std::string_view name) {
   if (to_lower(name.front()) != 'x' || !name.contains('_')) return false;
-  std::string plain(name);
-  std::ranges::replace(plain, '_', '-');
-  return speaks_of_caller(http::identify(plain));
+  std::string dashed(name);
+  std::ranges::replace(dashed, '_', '-');
+  return is_forwarding_field(http::identify(dashed));
 }
 
 }  // namespace
@@ -40,11 +40,11 @@ bool has_passed_through(const http::RequestHead& head, std::string_view pseudony
 void add_forwarding_fields(http::RequestHead& head, const http::Peer& peer, bool peer_is_trusted,
                            std::string_view pseudonym) {
   http::Fields& fields = head.fields;
-  const auto is_hearsay = [&](const http::Field& field) {
-    if (field.id == FieldId::other) return speaks_of_caller_in_disguise(field.name);
-    return !peer_is_trusted && speaks_of_caller(field.id);
+  const auto is_untrusted = [&](const http::Field& field) {
+    if (field.id == FieldId::other) return is_disguised_forwarding_field(field.name);
+    return !peer_is_trusted && is_forwarding_field(field.id);
   };
-  if (std::ranges::any_of(fields, is_hearsay)) fields.remove_if(is_hearsay);
+  if (std::ranges::any_of(fields, is_untrusted)) fields.remove_if(is_untrusted);
   fields.add({"X-Forwarded-For", peer.address_text, FieldId::x_forwarded_for});
   // One line, since many servers read only the first or the last.
   if (peer_is_trusted) head.join_fields(FieldId::x_forwarded_for, ", ");

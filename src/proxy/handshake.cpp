@@ -5,7 +5,6 @@
 #include "h1/writer.hpp"
 #include "h2/server_session.hpp"
 #include "http/date.hpp"
-#include "http/reply.hpp"
 #include "net/proxy_protocol.hpp"
 
 namespace penstock::proxy {
@@ -13,20 +12,20 @@ namespace {
 
 class Handshake final : public net::ClientSession {
  public:
-  Handshake(HandshakeContext& reception, HandshakeSettings entrance, net::NewClient client)
-      : ClientSession(reception.client_connections, std::move(client)),
-        reception_(reception),
-        entrance_(std::move(entrance)) {
-    if (!entrance_.proxy_protocol) start_tls();
+  Handshake(HandshakeContext& context, HandshakeSettings settings, net::NewClient client)
+      : ClientSession(context.client_connections, std::move(client)),
+        context_(context),
+        settings_(std::move(settings)) {
+    if (!settings_.proxy_protocol) start_tls();
   }
 
  private:
   std::size_t receive(std::string_view bytes) override {
-    if (entrance_.proxy_protocol) return read_proxy_header(bytes);
+    if (settings_.proxy_protocol) return read_proxy_header(bytes);
     // In the clear, a client with prior knowledge opens with the start of HTTP/2's preface.
     constexpr std::string_view preface = "PRI * HTTP/2.0";
     if (bytes.size() >= preface.size() || !preface.starts_with(bytes)) {
-      hand_over(bytes.starts_with(preface));
+      start_session(bytes.starts_with(preface));
     }
     return 0;
   }
@@ -35,41 +34,41 @@ class Handshake final : public net::ClientSession {
     const net::ProxyHeader header = net::read_proxy_header(bytes);
     if (header.state == net::ProxyHeader::State::incomplete) return 0;
     if (header.state == net::ProxyHeader::State::invalid) {
-      reception_.warnings.warn(loop().now().steady,
-                               client().address_text + " sent no valid PROXY header");
+      context_.warnings.warn(loop().now().steady,
+                             client().address_text + " sent no valid PROXY header");
       close_after_output(CloseMode::close);
       return bytes.size();
     }
-    if (header.client && reception_.trusts(client().address)) set_client(*header.client);
-    entrance_.proxy_protocol = false;
+    if (header.client && context_.trusts(client().address)) set_client(*header.client);
+    settings_.proxy_protocol = false;
     start_tls();
     connection().set_handler(*this);
     return header.size;
   }
 
   void start_tls() {
-    if (!entrance_.tls) return;
+    if (!settings_.tls) return;
     set_secure();
-    connection().accept_tls(std::move(entrance_.tls));
+    connection().accept_tls(std::move(settings_.tls));
   }
 
-  void on_established() override { hand_over(connection().tls()->chose_http2()); }
+  void on_established() override { start_session(connection().tls()->chose_http2()); }
 
   void on_disconnected(std::string_view reason) override {
     log::debug("lost {} before its first request: {}", client().address_text, reason);
   }
 
-  void hand_over(bool speaks_http2) {
-    if (speaks_http2) {
-      new h2::ServerSession(this, reception_.handler);
+  void start_session(bool is_http2) {
+    if (is_http2) {
+      new h2::ServerSession(this, context_.handler);
     } else {
-      new h1::ServerSession(this, reception_.handler, reception_.scratch);
+      new h1::ServerSession(this, context_.handler, context_.scratch);
     }
   }
 
-  HandshakeContext& reception_;
-  // What is still to be got through.
-  HandshakeSettings entrance_;
+  HandshakeContext& context_;
+  // Each step is cleared once it is done.
+  HandshakeSettings settings_;
 };
 
 class OverloadReply final : public net::ClientSession {
@@ -93,9 +92,9 @@ class OverloadReply final : public net::ClientSession {
 
 }  // namespace
 
-void start_handshake(HandshakeContext& reception, const HandshakeSettings& entrance,
+void start_handshake(HandshakeContext& context, const HandshakeSettings& settings,
                      net::NewClient client) {
-  new Handshake(reception, entrance, std::move(client));
+  new Handshake(context, settings, std::move(client));
 }
 
 void refuse_connection(net::ClientConnections& client_connections, net::NewClient client) {

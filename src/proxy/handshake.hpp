@@ -10,7 +10,7 @@
 
 namespace penstock::proxy {
 
-// Where one worker's new connections go.
+// What all of one worker's new connections share.
 struct HandshakeContext {
   net::ClientConnections& client_connections;
   http::RequestHandler& handler;
@@ -20,18 +20,18 @@ struct HandshakeContext {
   log::Throttle warnings;
 };
 
-// What a client must get through before it speaks HTTP.
+// What comes before HTTP on a listener's connections.
 struct HandshakeSettings {
   bool proxy_protocol = false;
   std::shared_ptr<const tls::ServerContext> tls;
 };
 
-// Sees a new connection through its PROXY header and TLS handshake, and hands it to the session
-// for the protocol that it speaks.
-void start_handshake(HandshakeContext& reception, const HandshakeSettings& entrance,
+// Reads a new connection's PROXY header, does its TLS handshake, and then starts the session for
+// its HTTP version.
+void start_handshake(HandshakeContext& context, const HandshakeSettings& settings,
                      net::NewClient client);
 
-// Tells a connection that there is no room for it, and closes it.
+// Answers 503 and closes the connection.
 void refuse_connection(net::ClientConnections& client_connections, net::NewClient client);
 
 }  // namespace penstock::proxy

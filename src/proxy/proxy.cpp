@@ -7,21 +7,18 @@ namespace penstock::proxy {
 namespace {
 
 // A burst beyond this many requests at once gives its memory back afterwards.
-constexpr std::size_t most_spare_exchanges = 512;
+constexpr std::size_t max_spare_exchanges = 512;
 // Most requests end by themselves within this time of a reload.
 constexpr Duration old_config_lifetime = std::chrono::seconds(1);
-constexpr std::size_t most_moved_at_once = 2000;
+constexpr std::size_t max_moved_at_once = 2000;
 
 }  // namespace
 
 Proxy::Proxy(net::Loop& loop, std::string pseudonym, std::unique_ptr<limit::Store> store,
              Capacity capacity)
-    : loop_(loop),
-      pseudonym_(std::move(pseudonym)),
-
-      limiter_(std::move(store)) {
-  client_shares_.capacity = capacity.to_clients;
-  pool_context_.shares.capacity = capacity.to_upstreams;
+    : loop_(loop), pseudonym_(std::move(pseudonym)), limiter_(std::move(store)) {
+  client_budget_.capacity = capacity.to_clients;
+  pool_context_.budget.capacity = capacity.to_upstreams;
 }
 
 Proxy::~Proxy() {
@@ -36,7 +33,7 @@ void Proxy::stop_keeping_slots() {
 
 void Proxy::stop_admitting() {
   is_admitting_ = false;
-  finish_requests(&Exchange::is_held);
+  finish_requests(&Exchange::is_waiting);
 }
 
 void Proxy::finish_requests(bool (Exchange::*test)() const) {
@@ -53,43 +50,45 @@ void Proxy::abandon_requests() {
 void Proxy::configure(std::shared_ptr<const admission::Policy> policy,
                       const std::vector<std::shared_ptr<upstream::Target>>& targets,
                       std::unique_ptr<telemetry::Recorder> recorder) {
-  std::unordered_map<const upstream::Target*, std::shared_ptr<upstream::Group>> kept;
+  std::unordered_map<const upstream::Target*, std::shared_ptr<upstream::LoadBalancer>> kept;
   if (config_) {
-    for (const auto& group : config_->groups) kept[&group->target()] = group;
+    for (const auto& balancer : config_->balancers) kept[&balancer->target()] = balancer;
   }
   const boost::intrusive_ptr config(new WorkerConfig);
   config->policy = std::move(policy);
   config->recorder = std::move(recorder);
   for (const auto& target : targets) {
-    const auto& group = kept[target.get()];
-    config->groups.push_back(group ? group : upstream::Group::make(pool_context_, target));
+    const auto& balancer = kept[target.get()];
+    config->balancers.push_back(balancer ? balancer
+                                         : upstream::LoadBalancer::make(pool_context_, target));
   }
   config_ = config;
-  if (!std::exchange(has_old_configs_, true)) old_configs_due_.set(old_config_lifetime);
+  if (!std::exchange(has_old_configs_, true)) migration_deadline_.set(old_config_lifetime);
 }
 
-// Takes some of the requests off one old config, and comes back for the rest.
-void Proxy::leave_old_configs() {
-  const auto first = std::ranges::find_if(
-      active_, [&](const Exchange& exchange) { return is_replaced(exchange.config()); });
+// Moves a batch of requests off one old config, and runs again at the next tick for the rest.
+void Proxy::migrate_old_configs() {
+  const auto first = std::ranges::find_if(active_, [&](const Exchange& exchange) {
+    return &exchange.config() != config_ && !exchange.config().is_subset;
+  });
   has_old_configs_ = first != active_.end();
   if (!has_old_configs_) return;
-  old_configs_due_.set(Duration::zero());
+  migration_deadline_.set(Duration::zero());
 
   const boost::intrusive_ptr old(&first->config());
   const auto subset = std::make_shared<admission::PolicySubset>(*old->policy);
   // Filled in below, once it is known what the requests need. None of them runs meanwhile.
   const boost::intrusive_ptr config(new WorkerConfig);
   std::size_t moved = 0;
-  for (auto next = first; next != active_.end() && moved < most_moved_at_once;) {
+  for (auto next = first; next != active_.end() && moved < max_moved_at_once;) {
     Exchange& exchange = *next++;
-    if (&exchange.config() == old && exchange.leave_old_config(*subset, config)) ++moved;
+    if (&exchange.config() == old && exchange.migrate_config(*subset, config)) ++moved;
   }
   config->is_subset = true;
   config->policy = {subset, &subset->policy()};
   config->recorder = std::make_unique<telemetry::Recorder>(*old->recorder, *subset);
   for (const admission::Route* route : subset->original_routes()) {
-    config->groups.push_back(old->groups[route->action.upstream]);
+    config->balancers.push_back(old->balancers[route->action.upstream]);
   }
 }
 
@@ -99,21 +98,17 @@ void Proxy::on_request(http::ClientStream& stream, http::RequestHead& head) {
     loop_warnings_.warn(loop_.now().steady, "508: an upstream leads back to this gateway");
     return on_bad_request(stream, 508, "the request has passed through this gateway already");
   }
-  Exchange* exchange = nullptr;
-  if (spare_.empty()) {
-    exchange = new Exchange(*this);
-  } else {
-    exchange = &spare_.front();
-    spare_.pop_front();
-    --spare_count_;
-  }
-  active_.push_back(*exchange);
-  exchange->begin(stream, head);
+  if (spare_.empty()) recycle(*new Exchange(*this));
+  Exchange& exchange = spare_.front();
+  spare_.pop_front();
+  --spare_count_;
+  active_.push_back(exchange);
+  exchange.begin(stream, head);
 }
 
 void Proxy::recycle(Exchange& exchange) {
   exchange.Link<Exchange>::unlink();
-  if (spare_count_ == most_spare_exchanges) return exchange.destroy_later();
+  if (spare_count_ == max_spare_exchanges) return exchange.destroy_later();
   spare_.push_front(exchange);
   ++spare_count_;
 }
@@ -125,7 +120,7 @@ void Proxy::free_spare_exchanges() {
 
 void Proxy::wake(std::uint64_t ticket) {
   loop_.post([this, ticket] {
-    if (const auto found = held_.find(ticket); found != held_.end()) found->second->wake();
+    if (const auto found = waiting_.find(ticket); found != waiting_.end()) found->second->on_wake();
   });
 }
 

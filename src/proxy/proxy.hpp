@@ -13,18 +13,18 @@
 #include "http/reply.hpp"
 #include "http/stream.hpp"
 #include "telemetry/recorder.hpp"
-#include "upstream/group.hpp"
+#include "upstream/load_balancer.hpp"
 
 namespace penstock::proxy {
 
 class Exchange;
 
 // One config as one worker uses it. A request keeps the one that it began under or, if it goes on
-// long after a reload, an excerpt of that.
+// long after a reload, a subset of it.
 struct WorkerConfig : boost::intrusive_ref_counter<WorkerConfig, boost::thread_unsafe_counter> {
   std::shared_ptr<const admission::Policy> policy;
-  // In the order of the snapshot's upstreams.
-  std::vector<std::shared_ptr<upstream::Group>> groups;
+  // In the order of the config's upstreams.
+  std::vector<std::shared_ptr<upstream::LoadBalancer>> balancers;
   std::unique_ptr<telemetry::Recorder> recorder;
   bool is_subset = false;
 };
@@ -35,7 +35,7 @@ struct Capacity {
   std::size_t to_upstreams = std::numeric_limits<std::size_t>::max();
 };
 
-// One worker's side of the gateway: it gives each request an Exchange, and keeps what they share.
+// One worker's request handler: it gives each request an Exchange, and keeps what they share.
 class Proxy final : public http::RequestHandler, limit::Waker {
  public:
   // With no store, counts are kept in this process alone.
@@ -60,6 +60,7 @@ class Proxy final : public http::RequestHandler, limit::Waker {
   void abandon_requests();
   void close_spare_connections() { pool_context_.close_spare_connections(); }
   void free_spare_exchanges();
+  upstream::PoolContext& pool_context() { return pool_context_; }
 
  private:
   friend Exchange;
@@ -67,11 +68,8 @@ class Proxy final : public http::RequestHandler, limit::Waker {
   void wake(std::uint64_t ticket) override;
   void finish_requests(bool (Exchange::*test)() const);
   void recycle(Exchange& exchange);
-  void leave_old_configs();
-  bool is_replaced(const WorkerConfig& config) const {
-    return &config != config_ && !config.is_subset;
-  }
-  bool has_several_upstreams() const { return config_->groups.size() > 1; }
+  void migrate_old_configs();
+  bool has_several_upstreams() const { return config_->balancers.size() > 1; }
 
   // One reply is written and sent at a time, so they all use the same storage.
   http::Reply& new_reply();
@@ -80,12 +78,12 @@ class Proxy final : public http::RequestHandler, limit::Waker {
 
   net::Loop& loop_;
   const std::string pseudonym_;
-  // Only where there are several upstreams.
-  upstream::ConnectionShares client_shares_;
+  // Used only when there are several upstreams.
+  upstream::ConnectionBudget client_budget_;
   upstream::PoolContext pool_context_{loop_};
   admission::Limiter limiter_;
   boost::intrusive_ptr<const WorkerConfig> config_;
-  net::Deadline old_configs_due_{loop_, [this] { leave_old_configs(); }};
+  net::Deadline migration_deadline_{loop_, [this] { migrate_old_configs(); }};
   bool has_old_configs_ = false;
   http::Reply reply_;
   http::DateText date_;
@@ -96,11 +94,11 @@ class Proxy final : public http::RequestHandler, limit::Waker {
   std::size_t spare_count_ = 0;
   bool is_stopping_ = false;
   bool is_admitting_ = true;
-  // When a large body was last found room for.
-  SteadyTime room_found_at_;
+  // When a large body last got its memory.
+  SteadyTime memory_granted_at_;
   std::uint64_t last_ticket_ = 0;
-  // The exchanges that a limit is holding, by ticket.
-  std::unordered_map<std::uint64_t, Exchange*> held_;
+  // The exchanges that are waiting for a limit, by ticket.
+  std::unordered_map<std::uint64_t, Exchange*> waiting_;
 };
 
 }  // namespace penstock::proxy

@@ -3,11 +3,11 @@
 namespace penstock::proxy {
 
 SideServer::SideServer(net::Loop& loop, net::Socket listener, http::RequestHandler& handler,
-                       const net::ClientTimeouts& timeouts, std::size_t most_connections)
+                       const net::ClientTimeouts& timeouts, std::size_t max_connections)
     : endpoint_(listener.local_endpoint()),
-      most_connections_(most_connections),
+      max_connections_(max_connections),
       client_connections_(loop),
-      reception_{client_connections_, handler},
+      handshake_context_{client_connections_, handler},
       acceptor_(loop, std::move(listener), *this) {
   client_connections_.set_timeouts(timeouts);
 }
@@ -22,9 +22,9 @@ void SideServer::drain(std::function<void()> then) {
 
 void SideServer::on_accepted(net::Socket socket, const IpAddress& peer) {
   net::ConnectionCount& connections = client_connections_.connections();
-  auto ticket = connections.value() < most_connections_ ? connections.add()
-                                                        : client_connections_.evict_idle();
-  if (ticket) start_handshake(reception_, {}, {std::move(socket), peer, std::move(ticket)});
+  auto ticket =
+      connections.value() < max_connections_ ? connections.add() : client_connections_.evict_idle();
+  if (ticket) start_handshake(handshake_context_, {}, {std::move(socket), peer, std::move(ticket)});
 }
 
 }  // namespace penstock::proxy

@@ -6,12 +6,12 @@
 
 namespace penstock::proxy {
 
-// Serves plain HTTP of the gateway's own, beside the traffic: the admin API, or the demo's echo.
+// Serves the gateway's own plain HTTP endpoints: the admin API, or the demo's echo.
 class SideServer final : net::Acceptor::Owner {
  public:
-  // Past `most_connections`, a newcomer takes the place of an idle one, or is closed.
+  // Past `max_connections`, a new connection replaces an idle one, or is closed.
   SideServer(net::Loop& loop, net::Socket listener, http::RequestHandler& handler,
-             const net::ClientTimeouts& timeouts, std::size_t most_connections);
+             const net::ClientTimeouts& timeouts, std::size_t max_connections);
 
   const net::Endpoint& endpoint() const { return endpoint_; }
   // For an upgrade: stops listening, and calls back when its connections have closed.
@@ -22,9 +22,9 @@ class SideServer final : net::Acceptor::Owner {
   void on_out_of_descriptors() override { client_connections_.evict_idle(); }
 
   net::Endpoint endpoint_;
-  std::size_t most_connections_;
+  std::size_t max_connections_;
   net::ClientConnections client_connections_;
-  HandshakeContext reception_;
+  HandshakeContext handshake_context_;
   net::Acceptor acceptor_;
   std::optional<net::Poller> drained_;
 };

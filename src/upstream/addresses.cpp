@@ -11,18 +11,18 @@ constexpr Duration refresh_interval = seconds(4);
 constexpr Duration answer_lifetime = seconds(8);
 constexpr Duration failure_lifetime = seconds(1);
 // An old answer is better than a long wait for a new one.
-constexpr Duration patience_with_old_answer = seconds(1);
+constexpr Duration stale_answer_timeout = seconds(1);
 
 }  // namespace
 
 Addresses::Addresses(net::Loop& loop, const ServerAddress& server, Owner& owner)
-    : loop_(loop), owner_(owner), deadline_(loop, [this] { on_deadline(); }) {
+    : loop_(loop), owner_(owner), deadline_(loop, [this] { on_timeout(); }) {
   if (server.scheme == Scheme::unix_socket) {
     endpoints_.push_back(net::Endpoint::unix_path(server.host));
   } else if (const auto address = IpAddress::parse(server.host)) {
     endpoints_.emplace_back(*address, server.port);
   } else {
-    good_until_ = SteadyTime::min();
+    valid_until_ = SteadyTime::min();
     resolver_.emplace(loop, server.host, server.port,
                       [this, &server](net::Resolver::Answer answer) {
                         error_ = std::format("cannot resolve {}: {}", server.host, answer.error);
@@ -32,47 +32,45 @@ Addresses::Addresses(net::Loop& loop, const ServerAddress& server, Owner& owner)
 }
 
 bool Addresses::are_known() {
-  if (loop_.now().steady < good_until_) return true;
-  if (!std::exchange(owner_waits_, true)) deadline_.set(patience_with_old_answer);
+  if (loop_.now().steady < valid_until_) return true;
+  if (!std::exchange(owner_is_waiting_, true)) deadline_.set(stale_answer_timeout);
   resolver_->look_up();
   return false;
 }
 
 std::vector<net::Endpoint> Addresses::take_turn() {
-  std::vector<net::Endpoint> order;
-  for (const net::Endpoint& endpoint : endpoints_) {
-    if (std::ranges::count(failed_, endpoint) == 0) order.push_back(endpoint);
-  }
+  std::vector<net::Endpoint> order = endpoints_;
+  std::erase_if(order, [&](const auto& one) { return std::ranges::contains(failed_, one); });
   if (!order.empty())
     std::ranges::rotate(order, order.begin() + static_cast<std::ptrdiff_t>(turn_++ % order.size()));
-  order.insert(order.end(), failed_.begin(), failed_.end());
+  order.append_range(failed_);
   return order;
 }
 
 void Addresses::note_failure(const net::Endpoint& endpoint) {
-  // The name may have moved while this address was being tried.
-  if (std::ranges::count(endpoints_, endpoint) == 0) return;
-  if (std::ranges::count(failed_, endpoint) == 0) failed_.push_back(endpoint);
+  // The addresses may have changed while this one was being tried.
+  if (!std::ranges::contains(endpoints_, endpoint)) return;
+  if (!std::ranges::contains(failed_, endpoint)) failed_.push_back(endpoint);
   if (failed_.size() >= endpoints_.size()) failed_.clear();
 }
 
-// A lookup that fails leaves the last answer standing.
+// If a lookup fails, the last answer stays in use.
 void Addresses::on_answer(net::Resolver::Answer answer) {
   if (!answer.endpoints.empty() && !std::ranges::is_permutation(answer.endpoints, endpoints_)) {
     endpoints_ = std::move(answer.endpoints);
     failed_.clear();
     owner_.on_addresses_changed();
   }
-  good_until_ = loop_.now().steady + (endpoints_.empty() ? failure_lifetime : answer_lifetime);
+  valid_until_ = loop_.now().steady + (endpoints_.empty() ? failure_lifetime : answer_lifetime);
   deadline_.set(refresh_interval);
-  if (std::exchange(owner_waits_, false)) owner_.on_addresses_known();
+  if (std::exchange(owner_is_waiting_, false)) owner_.on_addresses_known();
 }
 
-void Addresses::on_deadline() {
-  if (owner_waits_ && !endpoints_.empty()) return on_answer({});
+void Addresses::on_timeout() {
+  if (owner_is_waiting_ && !endpoints_.empty()) return on_answer({});
   if (owner_.has_connections()) return resolver_->look_up();
-  // Out of use. Whoever uses the name next starts the round of lookups again.
-  good_until_ = SteadyTime::min();
+  // The name is not in use. Its next use starts the periodic lookups again.
+  valid_until_ = SteadyTime::min();
 }
 
 }  // namespace penstock::upstream

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <vector>
 
@@ -16,7 +15,7 @@ class Addresses {
    public:
     // are_known() has become true.
     virtual void on_addresses_known() = 0;
-    // The name has moved, so connections made earlier lead to the wrong place.
+    // The name resolves to other addresses now, so existing connections lead to the wrong place.
     virtual void on_addresses_changed() = 0;
     virtual bool has_connections() const = 0;
 
@@ -26,17 +25,17 @@ class Addresses {
 
   Addresses(net::Loop& loop, const ServerAddress& server, Owner& owner);
 
-  // If not, this starts a lookup, and the owner hears when they are.
+  // If not, this starts a lookup, and on_addresses_known() follows.
   bool are_known();
-  // In the order to try them, which turns from call to call. If there are none, error() says why.
+  // In the order to try them, which rotates with each call. If there are none, error() says why.
   std::vector<net::Endpoint> take_turn();
   const std::string& error() const { return error_; }
-  // Tried last from now on, until the name moves.
+  // Tried last from now on, until the addresses change.
   void note_failure(const net::Endpoint& endpoint);
 
  private:
   void on_answer(net::Resolver::Answer answer);
-  void on_deadline();
+  void on_timeout();
 
   net::Loop& loop_;
   Owner& owner_;
@@ -45,9 +44,9 @@ class Addresses {
   std::vector<net::Endpoint> endpoints_;
   std::vector<net::Endpoint> failed_;
   std::string error_;
-  SteadyTime good_until_ = SteadyTime::max();
+  SteadyTime valid_until_ = SteadyTime::max();
   std::size_t turn_ = 0;
-  bool owner_waits_ = false;
+  bool owner_is_waiting_ = false;
 };
 
 }  // namespace penstock::upstream

@@ -8,8 +8,8 @@
 
 namespace penstock::upstream {
 
-// Makes one connection, trying a server's addresses in turn. It tells its owner how that went,
-// always from the loop, and then retires.
+// Makes one connection, trying a server's addresses in turn. It reports the result to its owner,
+// always from the loop, and then destroys itself.
 class Connector final : public net::LoopOwned, public Link<Connector>, net::Connection::Handler {
  public:
   class Owner {
@@ -24,18 +24,18 @@ class Connector final : public net::LoopOwned, public Link<Connector>, net::Conn
     ~Owner() = default;
   };
 
-  // The time runs from now, through any wait for connect().
+  // The timeout starts now, so it includes any wait for connect().
   Connector(net::Loop& loop, Owner& owner, Duration timeout);
 
   // With no endpoints, it fails for the reason given.
-  void connect(std::vector<net::Endpoint> endpoints, std::string_view reason_for_none);
+  void connect(std::vector<net::Endpoint> endpoints, std::string_view reason_if_empty);
   bool has_started() const { return has_started_; }
   void cancel();
 
  private:
   void try_next();
-  void give_up_on_address(http::Failure failure);
-  void on_deadline();
+  void fail_address(http::Failure failure);
+  void on_timeout();
 
   std::size_t on_input(std::string_view /*bytes*/) override { return 0; }
   void on_input_end() override { on_closed("it closed the connection"); }
@@ -43,7 +43,7 @@ class Connector final : public net::LoopOwned, public Link<Connector>, net::Conn
   void on_closed(std::string_view reason) override;
 
   Owner& owner_;
-  SteadyTime give_up_at_;
+  SteadyTime expires_at_;
   net::Deadline deadline_;
   net::Task try_next_ = net::Task::of<&Connector::try_next>(this);
   std::vector<net::Endpoint> endpoints_;

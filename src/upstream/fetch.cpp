@@ -7,7 +7,7 @@ Fetch::Fetch(PoolContext& pool_context, const UpstreamSettings& upstream,
              std::function<void(const Result&)> on_result)
     : pool_(pool_context, upstream, server, Pool::Use::any),
       on_result_(std::move(on_result)),
-      deadline_(pool_context.loop, [this] { conclude("it did not answer in time"); }) {
+      deadline_(pool_context.loop, [this] { finish("it did not answer in time"); }) {
   request_.method = "GET";
   request_.target = request_.arena.copy(target);
   request_.fields.add("Host", upstream.host.empty() ? server.authority : upstream.host);
@@ -36,23 +36,23 @@ void Fetch::on_head(http::ResponseHead& head) {
 }
 
 void Fetch::on_data(std::string_view data) {
-  if (body_.size() + data.size() > largest_body) return conclude("its answer is over 1 MiB");
+  if (body_.size() + data.size() > max_body_size) return finish("its answer is over 1 MiB");
   body_ += data;
 }
 
 void Fetch::on_end(const http::Fields& /*trailers*/) {
   const unsigned status = reply_.status;
-  conclude(status < 400 ? "" : "it answered " + std::to_string(status), status);
+  finish(status < 400 ? "" : "it answered " + std::to_string(status), status);
 }
 
-void Fetch::conclude(std::string error, unsigned status) {
-  let_go();
+void Fetch::finish(std::string error, unsigned status) {
+  release();
   deadline_.clear();
   pool_.close_idle_sessions();
   on_result_({std::move(error), std::exchange(body_, {}), status});
 }
 
-void Fetch::let_go() {
+void Fetch::release() {
   if (is_linked()) pool_.stop_waiting(*this);
   if (stream_ != nullptr) std::exchange(stream_, nullptr)->release();
 }

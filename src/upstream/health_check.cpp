@@ -4,7 +4,7 @@ namespace penstock::upstream {
 namespace {
 
 // One lost packet is no reason to take a server out.
-constexpr unsigned failures_to_set_aside = 2;
+constexpr unsigned unhealthy_threshold = 2;
 
 }  // namespace
 
@@ -22,8 +22,8 @@ HealthCheck::HealthCheck(PoolContext& pool_context, std::shared_ptr<Target> targ
 void HealthCheck::on_result(const Fetch::Result& result) {
   const bool passed = result.error.empty();
   failures_in_a_row_ = passed ? 0 : failures_in_a_row_ + 1;
-  if (passed || failures_in_a_row_ >= failures_to_set_aside)
-    health_.note_check(passed, result.error);
+  if (passed || failures_in_a_row_ >= unhealthy_threshold)
+    health_.record_check(passed, result.error);
   next_check_.set(settings_.interval);
 }
 

@@ -7,7 +7,7 @@
 
 namespace penstock::upstream {
 
-// Asks one server for its `health_check` path, again and again, and records how it answers.
+// Requests one server's `health_check` path periodically, and records the results.
 class HealthCheck {
  public:
   HealthCheck(PoolContext& pool_context, std::shared_ptr<Target> target, std::size_t server);
@@ -19,7 +19,7 @@ class HealthCheck {
 
   std::shared_ptr<Target> target_;
   const HealthCheckSettings& settings_;
-  Health& health_;
+  ServerHealth& health_;
   Fetch fetch_;
   net::Deadline next_check_;
   unsigned failures_in_a_row_ = 0;

@@ -29,11 +29,11 @@ Pool::~Pool() {
   while (!connectors_.empty()) connectors_.front().cancel();
 }
 
-http::UpstreamSession* Pool::find_room() {
-  while (!with_room_.empty()) {
-    http::UpstreamSession& session = with_room_.front();
+http::UpstreamSession* Pool::find_session() {
+  while (!available_.empty()) {
+    http::UpstreamSession& session = available_.front();
     if (session.has_room()) return &session;
-    with_room_.pop_front();
+    available_.pop_front();
     full_.push_back(session);
   }
   return nullptr;
@@ -41,29 +41,32 @@ http::UpstreamSession* Pool::find_room() {
 
 void Pool::on_room(http::UpstreamSession& session) {
   session.unlink();
-  with_room_.push_front(session);
+  available_.push_front(session);
   if (!waiters_.empty()) pool_context_.loop.defer(serve_waiters_);
 }
 
 void Pool::close_idle_sessions() {
-  while (http::UpstreamSession* session = find_room()) session->close_when_idle();
+  while (http::UpstreamSession* session = find_session()) session->close_when_idle();
 }
 
 void Pool::on_addresses_changed() {
-  full_.splice(full_.end(), with_room_);
+  full_.splice(full_.end(), available_);
   while (!full_.empty()) full_.front().close_when_idle();
 }
 
 // Waiting
 
 void Pool::wait(Waiter& waiter) {
-  // Those who need a new connection go first, which is where on_dialled() starts.
+  const NoCallbacks check;
+  assert(!waiter.is_linked());
+  // A waiter that needs a new connection goes first, because on_connected() serves from the front.
   waiter.needs_new_connection ? waiters_.push_front(waiter) : waiters_.push_back(waiter);
   ++waiter_count_;
   connect_for_waiters();
 }
 
 void Pool::stop_waiting(Waiter& waiter) {
+  assert(waiter.is_linked() && waiter_count_ > 0);
   waiter.unlink();
   --waiter_count_;
 }
@@ -71,12 +74,12 @@ void Pool::stop_waiting(Waiter& waiter) {
 Pool::Waiter& Pool::take_first_waiter() {
   Waiter& waiter = waiters_.front();
   stop_waiting(waiter);
-  return waiter;
+  return notify(&waiter);
 }
 
 void Pool::serve_waiters() {
   while (!waiters_.empty() && !waiters_.front().needs_new_connection) {
-    http::UpstreamSession* session = find_room();
+    http::UpstreamSession* session = find_session();
     if (session == nullptr) return;
     take_first_waiter().on_session(*session);
   }
@@ -85,21 +88,21 @@ void Pool::serve_waiters() {
 // Connecting
 
 void Pool::connect_for_waiters() {
-  while (has_waiters_beyond_connectors()) {
+  while (needs_more_connections()) {
     if (pool_context_.loop.outgoing_connections + connector_count_ >=
-        pool_context_.shares.capacity) {
+        pool_context_.budget.capacity) {
       pool_context_.close_spare_connections();
     }
-    auto* dial = new Connector(pool_context_.loop, *this, waiters_.back().connect_timeout);
-    connectors_.push_back(*dial);
+    auto* connector = new Connector(pool_context_.loop, *this, waiters_.back().connect_timeout);
+    connectors_.push_back(*connector);
     ++connector_count_;
-    if (addresses_.are_known()) dial->connect(addresses_.take_turn(), addresses_.error());
+    if (addresses_.are_known()) connector->connect(addresses_.take_turn(), addresses_.error());
   }
 }
 
 void Pool::on_addresses_known() {
-  for (Connector& dial : connectors_) {
-    if (!dial.has_started()) dial.connect(addresses_.take_turn(), addresses_.error());
+  for (Connector& connector : connectors_) {
+    if (!connector.has_started()) connector.connect(addresses_.take_turn(), addresses_.error());
   }
 }
 
@@ -110,22 +113,22 @@ void Pool::prepare(net::Connection& connection) {
   connection.connect_tls(*upstream_.tls.context, name, allows_http2());
 }
 
-void Pool::on_connected(std::unique_ptr<net::Connection> connection) {
-  --connector_count_;
+http::UpstreamSession& Pool::make_session(std::unique_ptr<net::Connection> connection) {
+  net::Loop& loop = pool_context_.loop;
   const bool is_http2 = connection->tls() != nullptr
                             ? connection->tls()->chose_http2()
                             : allows_http2() && server_.scheme == Scheme::h2c;
-  http::UpstreamSession* session = nullptr;
-  if (is_http2) {
-    session = new h2::UpstreamSession(pool_context_.loop, std::move(connection), *this,
-                                      streams_per_connection_);
-  } else {
-    streams_per_connection_ = 1;
-    session = new h1::UpstreamSession(pool_context_.loop, std::move(connection), *this,
-                                      pool_context_.scratch);
-  }
-  with_room_.push_front(*session);
-  while (!waiters_.empty() && session->has_room()) take_first_waiter().on_session(*session);
+  if (is_http2)
+    return *new h2::UpstreamSession(loop, std::move(connection), *this, streams_per_connection_);
+  streams_per_connection_ = 1;
+  return *new h1::UpstreamSession(loop, std::move(connection), *this, pool_context_.scratch);
+}
+
+void Pool::on_connected(std::unique_ptr<net::Connection> connection) {
+  --connector_count_;
+  http::UpstreamSession& session = pool_context_.make_session(*this, std::move(connection));
+  available_.push_front(session);
+  while (!waiters_.empty() && session.has_room()) take_first_waiter().on_session(session);
   serve_waiters();
   connect_for_waiters();
 }
@@ -133,7 +136,7 @@ void Pool::on_connected(std::unique_ptr<net::Connection> connection) {
 void Pool::on_connect_failed(const http::Failure& failure) {
   --connector_count_;
   if (failure.kind == http::Failure::Kind::unavailable) pool_context_.close_spare_connections();
-  while (has_waiters_beyond_connectors()) take_first_waiter().on_no_session(failure);
+  while (needs_more_connections()) take_first_waiter().on_no_session(failure);
 }
 
 }  // namespace penstock::upstream

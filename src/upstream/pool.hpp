@@ -2,28 +2,17 @@
 
 #include "http/stream.hpp"
 #include "upstream/addresses.hpp"
-#include "upstream/connection_shares.hpp"
+#include "upstream/connection_budget.hpp"
 #include "upstream/connector.hpp"
 #include "upstream/settings.hpp"
 
 namespace penstock::upstream {
 
-class Pool;
-
-// What all the pools on one loop share.
-struct PoolContext {
-  net::Loop& loop;
-  http::ResponseHead scratch;
-  List<Pool, PoolContext> pools;
-  ConnectionShares shares;
-
-  // Gives back the descriptors of connections that are only being kept for later.
-  void close_spare_connections();
-};
+struct PoolContext;
 
 // One worker's connections to one server. It opens no more than its requests need at once.
 class Pool final : public Link<PoolContext>,
-                   http::UpstreamSession::Owner,
+                   public http::UpstreamSession::Owner,
                    Connector::Owner,
                    Addresses::Owner {
  public:
@@ -46,7 +35,7 @@ class Pool final : public Link<PoolContext>,
     // These need HTTP/1.1.
     upgrades,
     // Each has a connection to itself, even in HTTP/2.
-    logins,
+    connection_auth,
   };
   static constexpr std::size_t use_count = 3;
 
@@ -56,13 +45,15 @@ class Pool final : public Link<PoolContext>,
 
   bool needs_connection_each() const { return streams_per_connection_ == 1; }
   // A session with room for a stream, if there is one.
-  http::UpstreamSession* find_room();
-  // The waiter hears from the loop, never from within this call.
+  http::UpstreamSession* find_session();
+  // The waiter is called from the loop, never from within this call.
   void wait(Waiter& waiter);
   void stop_waiting(Waiter& waiter);
   void close_idle_sessions();
 
  private:
+  friend PoolContext;
+
   void on_room(http::UpstreamSession& session) override;
   void on_stream_limit(std::size_t limit) override { expect_streams(limit); }
 
@@ -76,14 +67,15 @@ class Pool final : public Link<PoolContext>,
   void on_addresses_known() override;
   void on_addresses_changed() override;
   bool has_connections() const override {
-    return !with_room_.empty() || !full_.empty() || !connectors_.empty();
+    return !available_.empty() || !full_.empty() || !connectors_.empty();
   }
 
   bool allows_http2() const { return use_ != Use::upgrades; }
+  http::UpstreamSession& make_session(std::unique_ptr<net::Connection> connection);
   void expect_streams(std::size_t count);
   void serve_waiters();
   void connect_for_waiters();
-  bool has_waiters_beyond_connectors() const {
+  bool needs_more_connections() const {
     return waiter_count_ > connector_count_ * streams_per_connection_;
   }
   Waiter& take_first_waiter();
@@ -97,13 +89,27 @@ class Pool final : public Link<PoolContext>,
   Addresses addresses_;
 
   // Most recently used first, so that the rest fall idle and close.
-  List<http::UpstreamSession, http::UpstreamSession> with_room_;
+  List<http::UpstreamSession, http::UpstreamSession> available_;
   List<http::UpstreamSession, http::UpstreamSession> full_;
   List<Connector, Connector> connectors_;
   List<Waiter, Waiter> waiters_;
   std::size_t connector_count_ = 0;
   std::size_t waiter_count_ = 0;
   net::Task serve_waiters_ = net::Task::of<&Pool::serve_waiters>(this);
+};
+
+// What all the pools on one loop share.
+struct PoolContext {
+  net::Loop& loop;
+  http::ResponseHead scratch;
+  List<Pool, PoolContext> pools;
+  ConnectionBudget budget;
+  // Unit tests replace this, to put fake sessions on new connections.
+  std::function<http::UpstreamSession&(Pool&, std::unique_ptr<net::Connection>)> make_session =
+      &Pool::make_session;
+
+  // Closes idle connections, to free their descriptors.
+  void close_spare_connections();
 };
 
 }  // namespace penstock::upstream

@@ -36,7 +36,7 @@ struct TlsSettings {
   // PEM text; absent for the system's.
   std::optional<std::string> authorities;
   std::optional<tls::CertificateAndKey> identity;
-  // The name that certificates must bear; empty for each server's own.
+  // The name that certificates must have; empty for each server's own.
   std::string server_name;
   // Made from the above, when any server is https.
   std::shared_ptr<const tls::ClientContext> context;

@@ -7,37 +7,37 @@
 namespace penstock::upstream {
 namespace {
 
-constexpr Duration rest = std::chrono::seconds(2);
+constexpr Duration ejection_time = std::chrono::seconds(2);
 
 }  // namespace
 
-void Health::note_failure(SteadyTime now, std::string_view reason) {
-  if (rests_until_.exchange(now + rest) == never_failed && has_peers_) {
+void ServerHealth::record_failure(SteadyTime now, std::string_view reason) {
+  if (ejected_until_.exchange(now + ejection_time) == never_failed && has_peers_) {
     warnings_.warn(now, std::format("{} is set aside: {}", url_, reason));
   }
 }
 
 // One may be the request's fault; two with no answer in between are the server's.
-void Health::note_timeout(SteadyTime now) {
-  if (last_timed_out_.exchange(true)) note_failure(now, "it does not answer in time");
+void ServerHealth::record_timeout(SteadyTime now) {
+  if (last_timed_out_.exchange(true)) record_failure(now, "it does not answer in time");
 }
 
-void Health::note_success() {
+void ServerHealth::record_success() {
   if (last_timed_out_.load(std::memory_order_relaxed)) last_timed_out_ = false;
-  if (rests_until_.load(std::memory_order_relaxed) == never_failed) return;
-  if (rests_until_.exchange(never_failed) != never_failed && has_peers_)
+  if (ejected_until_.load(std::memory_order_relaxed) == never_failed) return;
+  if (ejected_until_.exchange(never_failed) != never_failed && has_peers_)
     log::info("{} is back", url_);
 }
 
-void Health::note_trial(SteadyTime now) {
-  SteadyTime until = rests_until_.load(std::memory_order_relaxed);
-  if (until != never_failed) rests_until_.compare_exchange_strong(until, now + rest);
+void ServerHealth::record_attempt(SteadyTime now) {
+  SteadyTime until = ejected_until_.load(std::memory_order_relaxed);
+  if (until != never_failed) ejected_until_.compare_exchange_strong(until, now + ejection_time);
 }
 
-void Health::note_check(bool passed, std::string_view reason) {
+void ServerHealth::record_check(bool passed, std::string_view reason) {
   if (passes_checks_.exchange(passed) == passed) return;
   if (passed) {
-    rests_until_ = never_failed;
+    ejected_until_ = never_failed;
     log::info("{} is back: it passes its health check", url_);
   } else {
     log::warn("{} is set aside: it fails its health check: {}", url_, reason);
@@ -50,8 +50,8 @@ Target::Target(UpstreamSettings upstream) : settings(std::move(upstream)) {
   }
 }
 
-void Target::note_connection_login() {
-  if (has_seen_connection_login.exchange(true)) return;
+void Target::warn_of_connection_auth() {
+  if (has_warned_of_connection_auth.exchange(true)) return;
   log::warn(
       "{}: NTLM and Negotiate log in a connection, which is not supported; each such request gets "
       "one that is closed after the reply",

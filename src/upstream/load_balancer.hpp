@@ -3,7 +3,6 @@
 #include <array>
 #include <bitset>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "upstream/pool.hpp"
@@ -14,35 +13,36 @@ namespace penstock::upstream {
 using ServerSet = std::bitset<UpstreamSettings::most_servers>;
 
 // One worker's view of an upstream: its connections, and which server gets the next request.
-class Group final : public net::LoopOwned {
+class LoadBalancer final : public net::LoopOwned {
  public:
-  struct Member {
+  struct Backend {
     std::size_t index;
     const ServerAddress& server;
-    Health& health;
+    ServerHealth& health;
     // This worker's requests in flight.
     std::size_t load = 0;
     // By Pool::Use; each is made when first needed.
     std::array<std::unique_ptr<Pool>, Pool::use_count> pools;
   };
 
-  // The last holder may let go from within one of the group's own calls.
-  static std::shared_ptr<Group> make(PoolContext& pool_context, std::shared_ptr<Target> target);
+  // It is destroyed later, since the last reference may go within one of its own calls.
+  static std::shared_ptr<LoadBalancer> make(PoolContext& pool_context,
+                                            std::shared_ptr<Target> target);
 
   Target& target() const { return *target_; }
-  ConnectionShares& shares() const { return pool_context_.shares; }
+  ConnectionBudget& budget() const { return pool_context_.budget; }
 
-  // The least loaded server that is not excluded and passes its health checks. One that is
-  // resting is the last resort.
-  Member* choose(const ServerSet& excluded);
-  Pool& pool(Member& member, Pool::Use use);
+  // The least loaded server that is not excluded and passes its health checks. An ejected one is
+  // the last resort.
+  Backend* choose(const ServerSet& excluded);
+  Pool& pool(Backend& backend, Pool::Use use);
 
  private:
-  Group(PoolContext& pool_context, std::shared_ptr<Target> target);
+  LoadBalancer(PoolContext& pool_context, std::shared_ptr<Target> target);
 
   PoolContext& pool_context_;
   std::shared_ptr<Target> target_;
-  std::vector<Member> members_;
+  std::vector<Backend> backends_;
   // Where the search starts, so that equals take turns.
   std::size_t next_ = 0;
 };
