@@ -1,8 +1,24 @@
 #include "simulate/score.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 namespace penstock::simulate {
+
+void LimitScore::record_refusal(const RefusedKey& caller) {
+  ++refused;
+  if (auto& entry = ranking.add(caller.key); entry.count == 1) entry.payload = caller;
+}
+
+std::vector<LimitScore::Ranking::Entry> LimitScore::most_refused(std::size_t count) const {
+  std::vector<Ranking::Entry> top(std::min(count, ranking.entries().size()));
+  const auto rank = [](const Ranking::Entry& entry) {
+    const logs::Place& place = entry.payload.place;
+    return std::tuple(-static_cast<std::int64_t>(entry.count), place.file, place.line);
+  };
+  std::ranges::partial_sort_copy(ranking.entries(), top, {}, rank, rank);
+  return top;
+}
 
 Score::Score(const admission::Policy& policy, WallTime first) {
   for (const admission::Limit* limit : policy.every_limit()) {
@@ -25,19 +41,14 @@ void Score::on_decision(const logs::Entry& entry, const admission::RequestContex
     default: ++totals_.rejected;
   }
 
-  for (std::size_t index = 0; index < context.match.limits.size(); ++index) {
-    const admission::MatchedLimit& matched = context.match.limits[index];
-    const limit::CounterResult& result = context.decision.entries[index].result;
+  for (const auto& [matched, decided] : context.limits()) {
     LimitScore& score = limits_[matched.limit->position];
     Bar& bar = score.timeline.at(entry.time);
     ++score.requests;
     if (matched.label.key_was_missing) ++score.keyless;
-    if (result.lacked_room) {
-      ++bar.refused;
-      ++score.refused;
-      score.ranking.add(result.key, matched, entry.place);
-    } else {
-      ++bar.admitted;
+    ++(decided.result.lacked_room ? bar.refused : bar.admitted);
+    if (decided.result.lacked_room) {
+      score.record_refusal({decided.result.key, matched.label, entry.place});
     }
   }
 }

@@ -2,24 +2,38 @@
 
 #include <vector>
 
-#include "simulate/ranking.hpp"
+#include "base/top_n.hpp"
 #include "simulate/replay.hpp"
 #include "simulate/timeline.hpp"
 
 namespace penstock::simulate {
 
+struct RefusedKey {
+  Digest key;
+  identity::KeyLabel label;
+  // A line that has this key.
+  logs::Place place;
+};
+
 struct LimitScore {
+  static constexpr std::uint32_t max_callers = 100'000;
+  using Ranking = TopN<RefusedKey, max_callers>;
+
+  void record_refusal(const RefusedKey& caller);
+  // Callers with equal counts are in the order of the log.
+  std::vector<Ranking::Entry> most_refused(std::size_t count) const;
+
   const admission::Limit* limit;
-  // What this limit had room for and what it had not, whatever other limits said.
+  // This limit's own decisions, whatever other limits decided.
   Timeline timeline;
   Ranking ranking;
   std::uint64_t requests = 0;
   std::uint64_t refused = 0;
-  // Those for which `missing` stood in for the key.
+  // Requests that had no key, so that the limit's `missing` applied.
   std::uint64_t keyless = 0;
 };
 
-// What became of the requests. The first four add up to all of them.
+// The outcomes of the requests. The first four add up to all of them.
 struct Totals {
   std::uint64_t admitted = 0;
   std::uint64_t refused = 0;

@@ -120,15 +120,16 @@ LimitFindings findings_of(const LimitScore& score, const logs::LogStream& stream
           [](const auto& source) { return source.kind == identity::KeySource::Kind::route; }),
       .requests = score.requests,
       .refused = score.refused,
-      .callers = score.ranking.callers(),
+      .callers = score.ranking.entries().size(),
       .callers_are_exact = score.ranking.is_exact(),
       .timeline = score.timeline};
-  for (const Ranking::Caller& caller : score.ranking.top(callers_shown)) {
-    // A handle would mean nothing here: the secret behind it ends with this process.
-    const bool is_secret = caller.matched.label.kind == identity::KeyLabel::Kind::secret;
-    findings.most_refused.push_back({is_secret ? "the key on " + stream.describe(caller.place)
-                                               : printable(caller.matched.label.text({})),
-                                     caller.refused});
+  for (const auto& entry : score.most_refused(callers_shown)) {
+    const auto& [key, label, place] = entry.payload;
+    // A key's handle would be useless here: the secret that makes it ends with this process.
+    const bool is_secret = label.kind == identity::KeyLabel::Kind::secret;
+    findings.most_refused.push_back(
+        {is_secret ? "the key on " + stream.describe(place) : printable(label.text(key)),
+         entry.count});
   }
   return findings;
 }
@@ -173,7 +174,8 @@ void add_limits(const std::deque<Trial>& trials, const logs::LogStream& stream, 
     }
     for (std::size_t rival = 0; compares && rival < rivals.size(); ++rival) {
       const LimitScore& score = trials[rival + 1].score.limits()[index];
-      limit.comparisons.push_back({rivals[rival].name, score.refused, score.ranking.callers()});
+      limit.comparisons.push_back(
+          {rivals[rival].name, score.refused, score.ranking.entries().size()});
     }
   }
 }

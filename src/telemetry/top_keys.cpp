@@ -3,62 +3,52 @@
 #include "admission/policy.hpp"
 
 namespace penstock::telemetry {
+namespace {
+
+// Most keys have no client or route, and clear() is much cheaper than assigning an empty string.
+void copy_name(const auto* named, std::string& name) {
+  if (named == nullptr) return name.clear();
+  name = named->name;
+}
+
+}  // namespace
 
 void TopKeys::add(const admission::MatchedLimit& matched, const Digest& key, SteadyTime now) {
-  if (now >= period_end_) age(now);
-  Entry& entry = place_for(key);
-  RankedKey& ranked = entry.ranked;
-  if (ranked.key != key) {
-    // An overflow counter is not that of the caller who came to it first.
+  if (now >= period_end_) start_period(now);
+  auto& entry = keys_.add(key);
+  TrackedKey& tracked = entry.payload;
+  if (entry.count == 1) {
+    // An overflow counter does not belong to the caller who reached it first.
     const identity::KeyLabel label = limit::is_overflow_key(key)
                                          ? identity::KeyLabel{identity::KeyLabel::Kind::secret}
                                          : matched.label;
     const bool is_per_route = matched.limit->is_per(identity::KeySource::Kind::route);
-    ranked.key = key;
-    ranked.kind = label.kind;
-    ranked.addresses = label.addresses;
-    ranked.client = label.client != nullptr ? label.client->name : std::string_view();
-    ranked.route = is_per_route ? matched.route->name : std::string_view();
-    ranked.count = entry.count_this_period = 0;
+    tracked.kind = label.kind;
+    tracked.addresses = label.addresses;
+    copy_name(label.client, tracked.client);
+    copy_name(is_per_route ? matched.route : nullptr, tracked.route);
+    tracked.previous_period_count = 0;
   }
   if (!matched.plan.empty()) {
-    ranked.rate_owner =
-        matched.rate_owner != nullptr ? matched.rate_owner->name : std::string_view();
-    ranked.plan = matched.plan;
+    copy_name(matched.rate_owner, tracked.rate_owner);
+    tracked.plan = matched.plan;
   }
-  ++ranked.count;
-  ++entry.count_this_period;
-  ++entry.weight;
 }
 
-TopKeys::Entry& TopKeys::place_for(const Digest& key) {
-  Entry* lightest = nullptr;
-  for (std::uint16_t& position : buckets_[key.high % bucket_count]) {
-    if (position == 0) {
-      position = static_cast<std::uint16_t>(entries_.size() + 1);
-      return entries_.emplace_back();
-    }
-    Entry& entry = entries_[position - 1];
-    if (entry.ranked.key == key) return entry;
-    if (lightest == nullptr || entry.weight < lightest->weight) lightest = &entry;
-  }
-  return *lightest;
-}
-
-void TopKeys::age(SteadyTime now) {
+void TopKeys::start_period(SteadyTime now) {
   const bool has_skipped_one = now - period >= period_end_;
-  for (Entry& entry : entries_) {
-    entry.weight = entry.ranked.count = has_skipped_one ? 0 : entry.count_this_period;
-    entry.count_this_period = 0;
-  }
+  keys_.recount([&](auto& entry) {
+    std::uint64_t& previous = entry.payload.previous_period_count;
+    return previous = has_skipped_one ? 0 : entry.count - previous;
+  });
   period_end_ = (has_skipped_one ? now : period_end_) + period;
 }
 
 std::vector<RankedKey> TopKeys::recent(SteadyTime now) {
-  if (now >= period_end_) age(now);
+  if (now >= period_end_) start_period(now);
   std::vector<RankedKey> ranked_keys;
-  for (const Entry& entry : entries_) {
-    if (entry.ranked.count > 0) ranked_keys.push_back(entry.ranked);
+  for (const auto& entry : keys_.entries()) {
+    if (entry.count > 0) ranked_keys.push_back({entry.payload, entry.count});
   }
   return ranked_keys;
 }

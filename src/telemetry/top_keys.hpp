@@ -1,24 +1,20 @@
 #pragma once
 
-#include <array>
-#include <string>
 #include <vector>
 
 #include "admission/counter_lookup.hpp"
 #include "admission/matcher.hpp"
+#include "base/top_n.hpp"
 
 namespace penstock::telemetry {
 
 // A key as it was last seen.
 struct RankedKey : admission::KeyInfo {
-  // Lately, and never more than the truth.
+  // In this period and the one before. Never more than the true count.
   std::uint64_t count = 0;
 };
 
-// The keys that came most often in this period and the one before, in bounded memory and constant
-// time. A key can be in one of a few places. If those are taken it replaces the lightest, and
-// inherits its weight, so that a flood of new keys wears itself out on the light ones (the
-// Space-Saving algorithm of Metwally, Agrawal and El Abbadi).
+// A limit's most frequent keys in this period and the one before.
 class TopKeys {
  public:
   static constexpr Duration period = std::chrono::minutes(5);
@@ -28,21 +24,13 @@ class TopKeys {
   std::vector<RankedKey> recent(SteadyTime now);
 
  private:
-  static constexpr std::size_t bucket_count = 64;
-  static constexpr std::size_t bucket_size = 4;
-
-  struct Entry {
-    RankedKey ranked;
-    std::uint64_t weight = 0;
-    std::uint64_t count_this_period = 0;
+  struct TrackedKey : admission::KeyInfo {
+    std::uint64_t previous_period_count = 0;
   };
 
-  void age(SteadyTime now);
-  Entry& place_for(const Digest& key);
+  void start_period(SteadyTime now);
 
-  // Positions in `entries_`, from 1. Most limits see few keys, so entries are made as needed.
-  std::array<std::array<std::uint16_t, bucket_size>, bucket_count> buckets_{};
-  std::vector<Entry> entries_;
+  TopN<TrackedKey, 256> keys_;
   SteadyTime period_end_ = SteadyTime::min();
 };
 

@@ -148,14 +148,14 @@ TEST_CASE("Whole seconds are noted only where they are too coarse") {
 }
 
 TEST_CASE("The most refused caller is found among more callers than are kept") {
-  Ranking ranking;
-  for (std::uint64_t key = 1; key <= 2 * Ranking::capacity; ++key) {
-    ranking.add({key, 0}, {}, {0, key});
-    if (key % 1000 == 0) ranking.add({0, 1}, {}, {1, 7});
+  LimitScore score{nullptr, Timeline(WallTime())};
+  for (std::uint64_t key = 1; key <= 2 * LimitScore::max_callers; ++key) {
+    score.record_refusal({{key, 0}, {}, {0, key}});
+    if (key % 1000 == 0) score.record_refusal({{0, 1}, {}, {1, 7}});
   }
-  CHECK(!ranking.is_exact());
-  CHECK(ranking.top(2).at(0).place.file == 1);
-  CHECK(ranking.top(2).at(0).refused == 200);
+  CHECK(!score.ranking.is_exact());
+  CHECK(score.most_refused(2).at(0).payload.place.file == 1);
+  CHECK(score.most_refused(2).at(0).count == 200);
 }
 
 TEST_CASE("A timeline loses no count as it widens") {
