@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <stdexcept>
 #include <string>
@@ -65,6 +66,15 @@ struct Contents {
   bool has_duration = false;
 
   Column& host() { return columns.front(); }
+  // Null if the config does not read this header.
+  auto* find(this auto& self, std::string_view name) {
+    const auto found = std::ranges::find(self.columns, name, &Column::name);
+    return found == self.columns.end() ? nullptr : &*found;
+  }
+  bool has_header(std::string_view name) const {
+    const Column* const column = find(name);
+    return column != nullptr && column->is_logged;
+  }
 };
 
 }  // namespace penstock::logs

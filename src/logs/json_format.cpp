@@ -157,8 +157,7 @@ json::parse_options options() {
 
 struct JsonFormat::Parser : json::basic_parser<Handler> {
   explicit Parser(Contents& contents)
-      : basic_parser(options(), contents),
-        forwarded_for(find_column(contents, "x-forwarded-for")) {}
+      : basic_parser(options(), contents), forwarded_for(contents.find("x-forwarded-for")) {}
 
   Column* forwarded_for;
 };

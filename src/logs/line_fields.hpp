@@ -47,12 +47,4 @@ struct LineFields {
   }
 };
 
-// Null if the config does not read this header.
-inline Column* find_column(Contents& contents, std::string_view name) {
-  for (Column& column : contents.columns) {
-    if (column.name == name) return &column;
-  }
-  return nullptr;
-}
-
 }  // namespace penstock::logs

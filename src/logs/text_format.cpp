@@ -16,8 +16,8 @@ std::string_view take_word(std::string_view& text) {
 
 TextFormat::TextFormat(Contents& contents)
     : contents_(contents),
-      trailing_{find_column(contents, "referer"), find_column(contents, "user-agent"),
-                find_column(contents, "x-forwarded-for")} {}
+      trailing_{contents.find("referer"), contents.find("user-agent"),
+                contents.find("x-forwarded-for")} {}
 
 std::optional<Flaw> TextFormat::split(std::string_view line, LineFields& fields) {
   arena_.clear();

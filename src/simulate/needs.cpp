@@ -2,51 +2,66 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "base/text.hpp"
-#include "logs/line_fields.hpp"
 
 namespace penstock::simulate {
 namespace {
 
-// The parts of a request or its response that a limit reads, as `per` and `from` spell them, with
-// "method", "status" and "duration". Without them, it cannot be told what the limit would do.
-std::vector<std::string> data_needed(const admission::Policy& policy,
-                                     const admission::LimitUse& use) {
-  using Kind = identity::KeySource::Kind;
-  std::vector<std::string> needed;
-  const auto add = [&](const identity::KeySource& source) {
-    if (source.kind == Kind::route || source.kind == Kind::client) return;
-    needed.push_back(source.kind == Kind::ip ? "ip" : source.text());
-  };
+using identity::KeySource;
+using Field = Need::Field;
+
+// A new kind of source gets a case in one of these two functions. Until then, no log has it.
+Need need_of(const KeySource& source) {
+  using enum KeySource::Kind;
+  switch (source.kind) {
+    case ip: return {"ip", Field::address};
+    case header: return {source.text(), Field::header, to_lower(source.name)};
+    case cookie: return {source.text(), Field::header, "cookie"};
+    case query: return {source.text(), Field::query};
+    // A client is found from other sources, which needs_of() adds.
+    case client:
+    case route:
+    case path: return {source.text(), Field::always};
+    case jwt:
+    case body: break;
+  }
+  return {source.text(), Field::never};
+}
+
+Need need_of(const cost::CostSource& source) {
+  const std::string text = "response " + source.text();
+  switch (source.kind) {
+    case cost::CostSource::Kind::header:
+      return {text, Field::header, logs::Column::response_mark + to_lower(source.name)};
+    case cost::CostSource::Kind::json: break;
+  }
+  return {text, Field::never};
+}
+
+std::set<Need> needs_of(const admission::Policy& policy, const admission::LimitUse& use) {
+  std::set<Need> needs;
+  const auto add = [&](const auto& source) { needs.insert(need_of(source)); };
   std::ranges::for_each(use.limit->per, add);
-  if (policy.varies_by_client(*use.limit) || use.limit->is_per(Kind::client)) {
+  std::ranges::for_each(use.terms.when.patterns, add, &admission::Condition::Pattern::source);
+  std::ranges::for_each(use.terms.cost.sources, add);
+  if (policy.varies_by_client(*use.limit) || use.limit->is_per(KeySource::Kind::client)) {
     std::ranges::for_each(policy.identity.client_keys, add);
     if (policy.identity.plan_from) add(*policy.identity.plan_from);
   }
-  for (const admission::Condition::Pattern& pattern : use.terms.when.patterns) add(pattern.source);
-  if (!use.terms.when.methods.names.empty()) needed.emplace_back("method");
-  if (use.terms.count_statuses) needed.emplace_back("status");
-  if (use.limit->shape.algorithm == limit::Algorithm::concurrency) needed.emplace_back("duration");
-  for (const auto& source : use.terms.cost.sources) needed.push_back("response " + source.text());
-  std::ranges::sort(needed);
-  needed.erase(std::ranges::unique(needed).begin(), needed.end());
-  return needed;
+  if (use.terms.count_statuses) needs.insert({"status", Field::status});
+  if (use.limit->shape.algorithm == limit::Algorithm::concurrency) {
+    needs.insert({"duration", Field::duration});
+  }
+  return needs;
 }
 
-// Empty if what is needed is in no header.
-std::string column_for(std::string_view need) {
-  const std::string_view kind = take_until(need, ':');
-  if (kind == "header") return to_lower(need);
-  if (kind == "response header") return logs::Column::response_mark + to_lower(need);
-  return kind == "cookie" ? "cookie" : "";
-}
-
-// Any one of the places where a client's key may be will do, unless the limit reads it itself.
+// Any one source of a client's key will do, unless the limit reads that source itself.
 bool is_spare_client_key(const admission::Policy& policy, const admission::LimitUse& use,
-                         const std::string& need) {
-  const auto is_need = [&](const identity::KeySource& source) { return source.text() == need; };
+                         const Need& need) {
+  const auto is_need = [&](const KeySource& source) { return source.text() == need.text; };
   return std::ranges::any_of(policy.identity.client_keys, is_need) &&
          std::ranges::none_of(use.limit->per, is_need) &&
          std::ranges::none_of(use.terms.when.patterns, is_need,
@@ -55,73 +70,61 @@ bool is_spare_client_key(const admission::Policy& policy, const admission::Limit
 
 }  // namespace
 
+bool Need::is_in(const logs::Contents& contents) const {
+  switch (field) {
+    case Field::always: return true;
+    case Field::header: return contents.has_header(column);
+    case Field::address: return contents.has_address;
+    case Field::query: return contents.has_query;
+    case Field::status: return contents.has_status;
+    case Field::duration: return contents.has_duration;
+    case Field::never: break;
+  }
+  return false;
+}
+
 logs::Contents wanted_by(const admission::Policy& policy) {
   logs::Contents contents;
   const auto want = [&](const std::string& name) {
-    if (!name.empty() && logs::find_column(contents, name) == nullptr)
-      contents.columns.push_back({name});
+    if (!name.empty() && contents.find(name) == nullptr) contents.columns.push_back({name});
   };
   want(to_lower(policy.identity.client_ip_header));
   // These two make a request a CORS preflight.
   want("origin");
   want("access-control-request-method");
-  for (const identity::KeySource& source : policy.identity.client_keys)
-    want(column_for(source.text()));
+  for (const KeySource& source : policy.identity.client_keys) want(need_of(source).column);
   for (const admission::Route& route : policy.routes) {
     for (const admission::LimitUse& use : route.limits) {
-      for (const std::string& need : data_needed(policy, use)) want(column_for(need));
+      for (const Need& need : needs_of(policy, use)) want(need.column);
     }
   }
   return contents;
 }
 
-bool records(const logs::Contents& contents, std::string_view need) {
-  if (const std::string name = column_for(need); !name.empty()) {
-    const auto column = std::ranges::find(contents.columns, name, &logs::Column::name);
-    return column != contents.columns.end() && column->is_logged;
-  }
-  if (need == "ip") return contents.has_address;
-  if (need == "status") return contents.has_status;
-  if (need == "duration") return contents.has_duration;
-  if (need.starts_with("query:")) return contents.has_query;
-  // That leaves bodies and tokens, which logs do not keep.
-  return need == "method" || need.starts_with("path:");
-}
-
 bool tells_clients(const admission::Policy& policy, const logs::Contents& contents) {
-  return std::ranges::any_of(policy.identity.client_keys, [&](const identity::KeySource& source) {
-    return records(contents, source.kind == identity::KeySource::Kind::ip ? "ip" : source.text());
-  });
+  const auto is_logged = [&](const KeySource& source) { return need_of(source).is_in(contents); };
+  return std::ranges::any_of(policy.identity.client_keys, is_logged);
 }
 
 bool tells_strangers(const admission::Policy& policy, const logs::Contents& contents) {
-  const auto is_never_logged = [](const identity::KeySource& source) {
-    return source.kind == identity::KeySource::Kind::body ||
-           source.kind == identity::KeySource::Kind::jwt;
-  };
+  const auto field_of = [](const KeySource& source) { return need_of(source).field; };
   return tells_clients(policy, contents) &&
-         std::ranges::none_of(policy.identity.client_keys, is_never_logged);
+         !std::ranges::contains(policy.identity.client_keys, Field::never, field_of);
 }
 
-std::vector<std::vector<std::string>> find_lacks(const admission::Policy& policy,
-                                                 const logs::Contents& contents) {
+Lacks find_lacks(const admission::Policy& policy, const logs::Contents& contents) {
   const bool knows_clients = tells_clients(policy, contents);
-  std::map<const admission::Limit*, std::set<std::string>> by_limit;
+  std::map<const admission::Limit*, std::set<Need>> by_limit;
   for (const admission::Route& route : policy.routes) {
     for (const admission::LimitUse& use : route.limits) {
-      for (const std::string& need : data_needed(policy, use)) {
-        if (records(contents, need)) continue;
+      for (const Need& need : needs_of(policy, use)) {
         if (knows_clients && is_spare_client_key(policy, use, need)) continue;
-        by_limit[use.limit].insert(need);
+        if (!need.is_in(contents)) by_limit[use.limit].insert(need);
       }
     }
   }
-  std::vector<std::vector<std::string>> lacks;
-  lacks.reserve(policy.limits.size());
-  for (const admission::Limit& limit : policy.limits) {
-    lacks.emplace_back(by_limit[&limit].begin(), by_limit[&limit].end());
-  }
-  return lacks;
+  const auto lacks_of = [&](const admission::Limit& limit) { return by_limit[&limit]; };
+  return policy.limits | std::views::transform(lacks_of) | std::ranges::to<Lacks>();
 }
 
 }  // namespace penstock::simulate

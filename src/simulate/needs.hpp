@@ -6,22 +6,34 @@
 #include "admission/policy.hpp"
 #include "logs/entry.hpp"
 
-// What a config needs to know of each request, against what a log records.
+// What a config needs to know about each request, compared with what a log records.
 namespace penstock::simulate {
 
-// The headers that the config reads.
+// A part of a request or response that a limit reads.
+struct Need {
+  // Where a log may record it.
+  enum class Field { never, always, header, address, query, status, duration };
+
+  bool is_in(const logs::Contents& contents) const;
+  friend auto operator<=>(const Need&, const Need&) = default;
+
+  // As the report shows it: "header:x-api-key".
+  std::string text;
+  Field field = Field::never;
+  // The name of the logs::Column, for a header.
+  std::string column;
+};
+
+// A column for each header that the config reads.
 logs::Contents wanted_by(const admission::Policy& policy);
 
-// For each limit, in the config's order, what it needs and the log lacks: "header:x-api-key".
-std::vector<std::vector<std::string>> find_lacks(const admission::Policy& policy,
-                                                 const logs::Contents& contents);
+// For each limit, in the config's order, what it needs and the log lacks.
+using Lacks = std::vector<std::vector<Need>>;
+Lacks find_lacks(const admission::Policy& policy, const logs::Contents& contents);
 
-// Whether the log has what tells the config's clients apart.
+// Whether the log has at least one of the sources of clients' keys.
 bool tells_clients(const admission::Policy& policy, const logs::Contents& contents);
-// Whether a line that shows no known key is sure to be a stranger's.
+// Whether a line with no known key is sure to be from an unknown caller.
 bool tells_strangers(const admission::Policy& policy, const logs::Contents& contents);
-
-// Whether the log records this, spelled as find_lacks() spells it.
-bool records(const logs::Contents& contents, std::string_view need);
 
 }  // namespace penstock::simulate

@@ -8,6 +8,7 @@
 
 #include "admission/describe.hpp"
 #include "base/humanize.hpp"
+#include "base/text.hpp"
 #include "base/unicode.hpp"
 #include "logs/log_stream.hpp"
 #include "simulate/needs.hpp"
@@ -19,7 +20,6 @@ namespace {
 using admission::Limit;
 using admission::Policy;
 using limit::Algorithm;
-using Lacks = std::vector<std::vector<std::string>>;
 
 constexpr std::size_t callers_shown = 10;
 
@@ -136,11 +136,11 @@ LimitFindings findings_of(const LimitScore& score, const logs::LogStream& stream
 
 std::vector<std::string> notes_on(const Policy& policy, const logs::Contents& contents) {
   std::vector<std::string> notes;
-  if (policy.router.tells_hosts_apart() && !records(contents, "header:host")) {
+  if (policy.router.tells_hosts_apart() && !contents.has_header("host")) {
     notes.emplace_back("The log records no host, so routes with a `host` took no request.");
   }
   if (!policy.identity.trusted_proxies.empty() && !contents.has_resolved_address &&
-      !records(contents, "header:" + policy.identity.client_ip_header)) {
+      !contents.has_header(to_lower(policy.identity.client_ip_header))) {
     notes.push_back(
         std::format("The log records no {}, so its addresses were taken for the callers' own.",
                     printable(policy.identity.client_ip_header)));
@@ -161,11 +161,8 @@ void add_limits(const std::deque<Trial>& trials, const logs::LogStream& stream, 
     if (is_built_in && scores[index].refused == 0) continue;
     LimitFindings& limit = findings.limits.emplace_back(findings_of(scores[index], stream));
     if (is_built_in) continue;
-    limit.lacks.resize(lacks[index].size());
-    std::ranges::transform(lacks[index], limit.lacks.begin(), printable);
-    const auto came_late = [&](const std::string& need) {
-      return records(stream.contents(), need);
-    };
+    for (const Need& need : lacks[index]) limit.lacks.push_back(printable(need.text));
+    const auto came_late = [&](const Need& need) { return need.is_in(stream.contents()); };
     const bool compares = trials.size() > 1 && limit.requests > 0 &&
                           scores[index].limit->shape.algorithm != Algorithm::concurrency;
     limit.notes = notes_on(scores[index], stream, compares);
