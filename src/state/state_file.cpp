@@ -1,7 +1,6 @@
 #include "state/state_file.hpp"
 
 #include <fcntl.h>
-#include <sqlite3.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -31,9 +30,9 @@ constexpr std::int64_t application_id = 0x506e7374;
 // A limit's `secret` makes its keys' digests. The journal's `cells` are limit::Records, with times
 // in nanoseconds since 1970; read in order, its rows give every counter's latest state.
 //
-// A save only appends, so it costs what has changed however much is held. To keep the journal
-// short, it also appends as much again of a rolling copy of the limit. When a copy is complete,
-// the rows from before it began are deleted.
+// A save only appends, so its cost depends on what has changed, not on what is stored. To keep the
+// journal short, it also appends the same amount of a rolling copy of the limit. When a copy is
+// complete, the rows from before it began are deleted.
 constexpr const char* schema = R"(
   CREATE TABLE limits (
     id INTEGER PRIMARY KEY AUTOINCREMENT, identity TEXT NOT NULL UNIQUE, secret BLOB NOT NULL,
@@ -47,14 +46,14 @@ constexpr const char* schema = R"(
 // A row takes no more records once it has this many cells.
 constexpr std::size_t cells_per_row = 16'384;
 // How much one save copies, at most, to make up for earlier runs.
-constexpr std::int64_t most_catching_up = 250'000;
+constexpr std::int64_t max_catch_up = 250'000;
 
-// Where one limit's rolling copy stands. It is counted in cells.
-struct Progress {
+// How far one limit's rolling copy has come. Credit and backlog are in cells.
+struct CopyProgress {
   std::size_t next_part = 0;
   std::int64_t last_row_before = 0;
   std::int64_t credit = 0;
-  // What earlier runs, which ended in the middle of a copy, left too much.
+  // Extra copying, for the old rows left by runs that ended in the middle of a copy.
   std::int64_t backlog = 0;
 };
 
@@ -71,6 +70,13 @@ struct Progress {
       "the state file {} is damaged ({}) and has been left as it is; restore it from a backup, or "
       "move it away to start every counter afresh",
       path, why));
+}
+
+[[noreturn]] void fail_to_open(const std::string& path, const SqliteError& error) {
+  if (error.code == SQLITE_CORRUPT || error.code == SQLITE_NOTADB || error.code == SQLITE_ERROR) {
+    fail_as_damaged(path, error.what());
+  }
+  fail_to_write(path, error.what());
 }
 
 // Keeps other gateways out of the directory for as long as it lives.
@@ -98,7 +104,7 @@ class DirectoryLock {
 };
 
 // SQLite would let everyone read a file that it creates.
-std::string created_privately(const std::string& path) {
+std::string create_private_file(const std::string& path) {
   const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
   if (descriptor < 0) fail_to_write(path, std::generic_category().message(errno));
   close(descriptor);
@@ -106,19 +112,14 @@ std::string created_privately(const std::string& path) {
 }
 
 template <class Object>
-Bytes bytes_of(const Object& object) {
-  return std::as_bytes(std::span(&object, 1));
-}
-
-template <class Object>
-bool copy_from(Bytes bytes, std::span<Object> objects) {
+bool copy_from(Blob bytes, std::span<Object> objects) {
   if (bytes.empty() || bytes.size() != objects.size_bytes()) return false;
   std::memcpy(objects.data(), bytes.data(), bytes.size());
   return true;
 }
 
 // SQLite checks its own structure, but not what is in a blob.
-std::int64_t checksum_of(const Counters& counters, Bytes bytes) {
+std::int64_t checksum_of(const Counters& counters, Blob bytes) {
   return static_cast<std::int64_t>(
       counters.digester()({reinterpret_cast<const char*>(bytes.data()), bytes.size()}).high);
 }
@@ -131,10 +132,10 @@ std::int64_t cells_in(const std::vector<Records>& all) {
 
 }  // namespace
 
-class StateFile::Tables {
+class StateFile::Impl {
  public:
-  explicit Tables(const std::string& directory)
-      : path_(path_in(directory)), lock_(directory), database_(created_privately(path_)) {
+  explicit Impl(const std::string& directory)
+      : path_(path_in(directory)), lock_(directory), database_(create_private_file(path_)) {
     const bool is_new = check_format();
     // With the exclusive lock, the log needs no shared memory, which network file systems lack.
     database_.execute(
@@ -146,9 +147,7 @@ class StateFile::Tables {
                     schema, application_id, format_version));
   }
 
-  const std::string& path() const { return path_; }
-
-  std::size_t load(limit::Registry& registry, Instant now) {
+  std::size_t load(limit::Registry& registry, Instant now) try {
     std::size_t count = 0;
     for (const auto& [id, counters] : load_limits(registry)) {
       const std::int64_t cells = replay(id, *counters, now);
@@ -160,6 +159,8 @@ class StateFile::Tables {
       count += held;
     }
     return count;
+  } catch (const SqliteError& error) {
+    fail_to_open(path_, error);
   }
 
   void save(const limit::Registry& registry, Instant now) {
@@ -176,13 +177,13 @@ class StateFile::Tables {
       for (const auto& [counters, records] : changes) write(*counters, records, now);
       database_.execute("COMMIT");
       expired_limits_.clear();
-    } catch (const SqliteError&) {
+    } catch (const SqliteError& error) {
       database_.roll_back();
       progress_ = progress_before;
       for (const auto& [counters, all] : changes) {
         for (const Records& records : all) counters->put_back(records);
       }
-      throw;
+      fail(std::format("cannot save counters in {}: {}", path_, error.what()));
     }
   }
 
@@ -190,9 +191,9 @@ class StateFile::Tables {
   // Writes nothing. Returns whether the file is new.
   bool check_format() {
     database_.execute("PRAGMA locking_mode = EXCLUSIVE");
-    const std::int64_t owner = database_.integer("PRAGMA application_id");
-    if (owner == 0 && database_.integer("SELECT count(*) FROM sqlite_master") == 0) return true;
-    if (owner != application_id) fail_as_damaged(path_, "it is some other program's database");
+    const std::int64_t file_id = database_.integer("PRAGMA application_id");
+    if (file_id == 0 && database_.integer("SELECT count(*) FROM sqlite_master") == 0) return true;
+    if (file_id != application_id) fail_as_damaged(path_, "it is some other program's database");
     const std::int64_t version = database_.integer("PRAGMA user_version");
     if (version > format_version) {
       fail(std::format(
@@ -232,7 +233,7 @@ class StateFile::Tables {
 
   // Counters that were dropped and made again have a new secret, and so get a new id.
   std::int64_t id_of(const Counters& counters) {
-    const Bytes secret = bytes_of(counters.digester().secret());
+    const Blob secret = std::as_bytes(std::span(counters.digester().secret()));
     Statement known = database_.prepare("SELECT id FROM limits WHERE identity = ? AND secret = ?");
     if (known.with(counters.identity(), secret).step()) return known.integer(0);
     database_
@@ -268,10 +269,10 @@ class StateFile::Tables {
     const std::int64_t limit_id = id_of(counters);
     append(limit_id, counters, changes);
 
-    Progress& progress = progress_[limit_id];
-    const std::int64_t catching_up = std::min(progress.backlog, most_catching_up);
-    progress.backlog -= catching_up;
-    progress.credit += cells_in(changes) + catching_up;
+    CopyProgress& progress = progress_[limit_id];
+    const std::int64_t catch_up = std::min(progress.backlog, max_catch_up);
+    progress.backlog -= catch_up;
+    progress.credit += cells_in(changes) + catch_up;
     if (progress.next_part == 0) progress.last_row_before = database_.last_row_id();
     std::vector<Records> copies;
     while (progress.credit >= 0 && progress.next_part < Counters::part_count) {
@@ -292,7 +293,7 @@ class StateFile::Tables {
     for (const bool are_bans : {false, true}) {
       std::vector<limit::Cell> row;
       const auto flush = [&] {
-        const Bytes bytes = std::as_bytes(std::span(row));
+        const Blob bytes = std::as_bytes(std::span(row));
         insert.with(limit_id, std::int64_t{are_bans}, checksum_of(counters, bytes), bytes).step();
         row.clear();
       };
@@ -315,27 +316,16 @@ class StateFile::Tables {
   std::string path_;
   DirectoryLock lock_;
   Database database_;
-  std::unordered_map<std::int64_t, Progress> progress_;
+  std::unordered_map<std::int64_t, CopyProgress> progress_;
   // Found with nothing left to keep. Loading writes nothing, so the first save deletes them.
   std::vector<std::int64_t> expired_limits_;
 };
-
-namespace {
-
-[[noreturn]] void fail_to_open(const std::string& path, const SqliteError& error) {
-  if (error.code == SQLITE_CORRUPT || error.code == SQLITE_NOTADB || error.code == SQLITE_ERROR) {
-    fail_as_damaged(path, error.what());
-  }
-  fail_to_write(path, error.what());
-}
-
-}  // namespace
 
 std::string StateFile::path_in(const std::string& directory) { return directory + "/state.db"; }
 
 StateFile::StateFile(const std::string& directory) {
   try {
-    tables_ = std::make_unique<Tables>(directory);
+    impl_ = std::make_unique<Impl>(directory);
   } catch (const SqliteError& error) {
     fail_to_open(path_in(directory), error);
   }
@@ -344,19 +334,9 @@ StateFile::StateFile(const std::string& directory) {
 StateFile::~StateFile() = default;
 
 std::size_t StateFile::load(limit::Registry& registry, Instant now) {
-  try {
-    return tables_->load(registry, now);
-  } catch (const SqliteError& error) {
-    fail_to_open(tables_->path(), error);
-  }
+  return impl_->load(registry, now);
 }
 
-void StateFile::save(const limit::Registry& registry, Instant now) {
-  try {
-    tables_->save(registry, now);
-  } catch (const SqliteError& error) {
-    fail(std::format("cannot save counters in {}: {}", tables_->path(), error.what()));
-  }
-}
+void StateFile::save(const limit::Registry& registry, Instant now) { impl_->save(registry, now); }
 
 }  // namespace penstock::state

@@ -26,8 +26,8 @@ class StateFile {
   void save(const limit::Registry& registry, Instant now);
 
  private:
-  class Tables;
-  std::unique_ptr<Tables> tables_;
+  class Impl;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace penstock::state
