@@ -9,11 +9,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cassert>
 #include <climits>
 #include <format>
 
 #include "base/log.hpp"
-#include "base/text.hpp"
 #include "base/throttle.hpp"
 #include "net/socket.hpp"
 #include "telemetry/settings.hpp"
@@ -21,7 +21,7 @@
 namespace penstock::telemetry {
 namespace {
 
-constexpr Duration patience_at_exit = std::chrono::seconds(1);
+constexpr Duration exit_timeout = std::chrono::seconds(1);
 constexpr int poll_milliseconds = 100;
 
 int open_for_appending(const std::string& path) {
@@ -32,14 +32,13 @@ int open_for_appending(const std::string& path) {
 
 // A pipe that has any room takes this much at once, and mixes no other writer's bytes into it.
 std::string_view piece_for_pipe(std::string_view text) {
-  const std::string_view most = text.substr(0, PIPE_BUF);
-  return most.substr(0, std::min(most.rfind('\n'), most.size() - 1) + 1);
+  const std::string_view piece = text.substr(0, PIPE_BUF);
+  return piece.substr(0, std::min(piece.rfind('\n'), piece.size() - 1) + 1);
 }
 
 }  // namespace
 
-// spdlog's own sinks block in stdio for as long as the reader likes, and that would hold up the
-// exit.
+// spdlog's own sinks block in stdio while the reader stalls, which would delay the exit.
 class AccessLog::Sink final : public spdlog::sinks::base_sink<spdlog::details::null_mutex> {
  public:
   ~Sink() override {
@@ -65,7 +64,7 @@ class AccessLog::Sink final : public spdlog::sinks::base_sink<spdlog::details::n
 
   std::atomic<std::size_t> waiting_batches = 0;
   std::atomic<std::uint64_t> dropped_lines = 0;
-  std::atomic<SteadyTime> gives_up_at = SteadyTime::max();
+  std::atomic<SteadyTime> write_deadline = SteadyTime::max();
 
  private:
   void sink_it_(const spdlog::details::log_msg& message) override {
@@ -78,11 +77,11 @@ class AccessLog::Sink final : public spdlog::sinks::base_sink<spdlog::details::n
 
   void flush_() override {}
 
-  // Leaves in `text` what was not written, and returns why.
+  // Leaves in `text` what was not written, and returns the errno.
   int send(std::string_view& text) {
     while (!text.empty()) {
       if (!is_file_ && !has_room()) {
-        if (Instant::now().steady > gives_up_at.load()) return ETIMEDOUT;
+        if (Instant::now().steady > write_deadline.load()) return ETIMEDOUT;
         continue;
       }
       const std::string_view piece = is_file_ ? text : piece_for_pipe(text);
@@ -97,7 +96,7 @@ class AccessLog::Sink final : public spdlog::sinks::base_sink<spdlog::details::n
 
   bool has_room() const {
     pollfd request{descriptor_, POLLOUT, 0};
-    const bool is_late = Instant::now().steady > gives_up_at.load();
+    const bool is_late = Instant::now().steady > write_deadline.load();
     return poll(&request, 1, is_late ? 0 : poll_milliseconds) > 0;
   }
 
@@ -110,7 +109,7 @@ class AccessLog::Sink final : public spdlog::sinks::base_sink<spdlog::details::n
 AccessLog::AccessLog() : sink_(std::make_shared<Sink>()) {}
 
 AccessLog::~AccessLog() {
-  sink_->gives_up_at = Instant::now().steady + patience_at_exit;
+  sink_->write_deadline = Instant::now().steady + exit_timeout;
   writer_.reset();
 }
 
@@ -125,13 +124,14 @@ AccessLog::File::~File() { close(descriptor); }
 void AccessLog::write_to(const File& file) {
   sink_->adopt(file.descriptor);
   if (logger_) return;
-  // One place more than write() fills, for the message that stops the thread.
-  writer_ = std::make_shared<spdlog::details::thread_pool>(most_batches + 1, 1);
+  // One slot more than write() fills, for the message that stops the thread.
+  writer_ = std::make_shared<spdlog::details::thread_pool>(max_batches + 1, 1);
   logger_ = std::make_shared<spdlog::async_logger>("access", sink_, writer_);
 }
 
 void AccessLog::write(std::string_view batch) {
-  if (++sink_->waiting_batches <= most_batches) return logger_->log(spdlog::level::info, batch);
+  assert(logger_ != nullptr && batch.ends_with('\n'));
+  if (++sink_->waiting_batches <= max_batches) return logger_->log(spdlog::level::info, batch);
   --sink_->waiting_batches;
   sink_->drop(batch, "they come faster than they are taken");
 }

@@ -19,13 +19,13 @@ namespace penstock::telemetry {
 class AccessLog {
  public:
   // Past this many unwritten batches, new ones are dropped.
-  static constexpr std::size_t most_batches = 512;
+  static constexpr std::size_t max_batches = 512;
 
   AccessLog();
   // Waits a second at most for a reader that has stalled.
   ~AccessLog();
 
-  // Opened and not yet written to, so that a reload that is rejected changes nothing.
+  // Opening is separate from write_to(), so that a rejected reload changes nothing.
   class File {
    public:
     // Throws std::runtime_error with a line for the user.

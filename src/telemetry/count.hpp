@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <ranges>
 #include <vector>
 
 #include "base/time.hpp"
@@ -31,15 +32,13 @@ struct Histogram {
 
   void add(Duration duration) {
     const auto length = std::chrono::duration_cast<Microseconds>(duration).count();
-    const auto holds = [&](Microseconds::rep bound) { return length <= bound; };
-    buckets[std::ranges::find_if(bounds, holds) - bounds.begin()].add();
+    const auto fits = [&](Microseconds::rep bound) { return length <= bound; };
+    buckets[std::ranges::find_if(bounds, fits) - bounds.begin()].add();
     microseconds.add(length);
   }
 
   void add(const Histogram& other) {
-    for (std::size_t index = 0; index < buckets.size(); ++index) {
-      buckets[index].add(other.buckets[index].get());
-    }
+    for (auto&& [sum, bucket] : std::views::zip(buckets, other.buckets)) sum.add(bucket.get());
     microseconds.add(other.microseconds.get());
   }
 
@@ -58,23 +57,22 @@ class PerWorker {
     for (const auto& part : parts_) delete part.load();
   }
 
-  Part& own(std::size_t worker) {
+  // Only that worker may call it.
+  Part& local(std::size_t worker) {
     if (parts_[worker].load(std::memory_order_relaxed) == nullptr) parts_[worker] = new Part;
     return *parts_[worker].load(std::memory_order_relaxed);
   }
 
-  template <class Visit>
-  void for_each(Visit visit) const {
+  void for_each(auto callback) const {
     for (const auto& slot : parts_) {
-      if (Part* const part = slot.load()) visit(*part);
+      if (Part* const part = slot.load()) callback(*part);
     }
   }
 
-  // Adds up the Count that `choose` picks from each part.
-  template <class Choose>
-  std::uint64_t total(Choose choose) const {
+  // Adds up the Count that `select` picks from each part.
+  std::uint64_t total(auto select) const {
     std::uint64_t sum = 0;
-    for_each([&](const Part& part) { sum += std::invoke(choose, part).get(); });
+    for_each([&](const Part& part) { sum += std::invoke(select, part).get(); });
     return sum;
   }
 

@@ -12,31 +12,33 @@ namespace {
 
 constexpr std::size_t batch_size = 30 * 1024;
 // A longer value is cut, so that a caller cannot fill the log with a few requests.
-constexpr std::size_t longest_value = 4096;
-// What nginx, and so the tools that read its logs, call a request that the client gave up.
-constexpr unsigned client_left = 499;
+constexpr std::size_t max_value_size = 4096;
+// What nginx, and so the tools that read its logs, call a request whose client closed the
+// connection.
+constexpr unsigned client_closed_request = 499;
 
 // With the top bit set, so that it always has 16 digits.
 Digits id_half(const Digest& digest) { return Digits(digest.high | 1ULL << 63, 16); }
 
-bool is_plain(char letter) {
-  return (letter >= ' ') & (letter <= '~') & (letter != '"') & (letter != '\\');
+bool is_plain(char character) {
+  return (character >= ' ') & (character <= '~') & (character != '"') & (character != '\\');
 }
 
-// With no early exit, the compiler can test many letters at once.
+// With no early exit, the compiler can test many characters at once.
 bool is_plain(std::string_view text) {
-  unsigned char is_odd = 0;
-  for (const char letter : text) is_odd |= static_cast<unsigned char>(!is_plain(letter));
-  return is_odd == 0;
+  unsigned char needs_escape = 0;
+  for (const char character : text)
+    needs_escape |= static_cast<unsigned char>(!is_plain(character));
+  return needs_escape == 0;
 }
 
 std::string_view or_dash(std::string_view text) { return text.empty() ? "-" : text; }
 
 unsigned status_of(const RequestRecord& record) {
-  return record.status != 0 ? record.status : client_left;
+  return record.status != 0 ? record.status : client_closed_request;
 }
 
-// The greatest is the limit that the line is about: the one that refused for longest, or would
+// The greatest is the limit that the line names: the one that refused for longest, or would
 // have, or else one that tells callers apart.
 auto relevance(const admission::MatchedLimit& matched, const limit::DecisionEntry& entry) {
   return std::tuple(entry.refuses(), entry.result.lacked_room, entry.result.wait,
@@ -52,9 +54,9 @@ LineWriter::LineWriter(net::Loop& loop, AccessLog& log)
       id_prefix_(id_half(Digester()("")).view()) {}
 
 std::string_view LineWriter::new_request_id(Arena& arena) {
-  // Scattered, or a client could read from two ids how many requests came between them.
+  // Hashed, or a client could tell from two ids how many requests came between them.
   const std::string_view count(reinterpret_cast<const char*>(&++last_id_), sizeof(last_id_));
-  return arena.join(id_prefix_, id_half(scatter_(count)).view());
+  return arena.join(id_prefix_, id_half(id_hasher_(count)).view());
 }
 
 void LineWriter::write(log::Format format, const RequestRecord& record, const http::Peer& peer,
@@ -158,7 +160,7 @@ void LineWriter::write_timings(const RequestRecord& record) {
 void LineWriter::write_headers(const http::Fields& fields) {
   for (const http::Field& field : fields) {
     name_ = "http_";
-    for (const char letter : field.name) name_ += letter == '-' ? '_' : to_lower(letter);
+    for (const char character : field.name) name_ += character == '-' ? '_' : to_lower(character);
     add_text(name_, field.value);
   }
 }
@@ -170,7 +172,7 @@ void LineWriter::add_quoted(std::string_view text) {
 }
 
 void LineWriter::add_escaped(std::string_view text) {
-  text = text.substr(0, longest_value);
+  text = text.substr(0, max_value_size);
   if (is_plain(text)) return add(text);
   if (is_json_) {
     const std::string quoted = boost::json::serialize(boost::json::string(as_valid_utf8(text)));
@@ -179,12 +181,12 @@ void LineWriter::add_escaped(std::string_view text) {
   constexpr const char* digits = "0123456789ABCDEF";
   char* at = batch_.extend(4 * text.size());
   const char* const end = at + 4 * text.size();
-  for (const char letter : text) {
-    if (is_plain(letter)) {
-      *at++ = letter;
+  for (const char character : text) {
+    if (is_plain(character)) {
+      *at++ = character;
       continue;
     }
-    const auto code = static_cast<unsigned char>(letter);
+    const auto code = static_cast<unsigned char>(character);
     *at++ = '\\';
     *at++ = 'x';
     *at++ = digits[code / 16];

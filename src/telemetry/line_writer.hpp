@@ -19,7 +19,7 @@ class LineWriter {
   // 32 hexadecimal digits, which look random.
   std::string_view new_request_id(Arena& arena);
 
-  // The admission is null for what could not be read as a request.
+  // The context is null for what could not be read as a request.
   void write(log::Format format, const RequestRecord& record, const http::Peer& peer,
              const admission::RequestContext* context);
 
@@ -49,7 +49,7 @@ class LineWriter {
   std::string name_;
 
   const std::string id_prefix_;
-  const Digester scatter_;
+  const Digester id_hasher_;
   std::uint64_t last_id_ = 0;
 
   std::chrono::sys_seconds second_ = std::chrono::sys_seconds::min();

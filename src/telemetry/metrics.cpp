@@ -1,37 +1,19 @@
 #include "telemetry/metrics.hpp"
 
+#include <ranges>
 #include <unordered_map>
 
 namespace penstock::telemetry {
 namespace {
 
-// Counts for each name: the earlier ones of that name, or new ones.
-template <class Name, class Counts>
-std::vector<std::shared_ptr<Counts>> carry_over(const std::vector<Name>& names,
-                                                const std::vector<Name>& earlier_names,
-                                                const std::vector<std::shared_ptr<Counts>>& earlier,
-                                                std::size_t workers) {
-  std::unordered_map<Name, std::shared_ptr<Counts>> kept;
-  for (std::size_t index = 0; index < earlier_names.size(); ++index) {
-    kept[earlier_names[index]] = earlier[index];
-  }
-  std::vector<std::shared_ptr<Counts>> counts;
-  counts.reserve(names.size());
-  for (const Name& name : names) {
-    counts.push_back(kept[name] ? kept[name] : std::make_shared<Counts>(workers));
-  }
-  return counts;
-}
-
-std::vector<std::string_view> route_names(const admission::Policy& policy) {
-  std::vector<std::string_view> names(policy.routes.size() + 1);
-  std::ranges::transform(policy.routes, names.begin(), [](const admission::Route& route) {
-    return std::string_view(route.name);
-  });
+// The last name, which is empty, is for requests with no route.
+std::vector<std::string> route_names(const admission::Policy& policy) {
+  std::vector<std::string> names(policy.routes.size() + 1);
+  std::ranges::transform(policy.routes, names.begin(), &admission::Route::name);
   return names;
 }
 
-// A key's digest means something only in its own table, and a shared limit makes it another way.
+// A key's digest is valid only in its own table, and a shared limit computes it differently.
 std::vector<std::string> limit_names(const admission::Policy& policy) {
   std::vector<std::string> names;
   for (const admission::Limit* limit : policy.every_limit()) {
@@ -45,14 +27,21 @@ std::vector<std::string> limit_names(const admission::Policy& policy) {
 Metrics::Metrics(std::shared_ptr<const admission::Policy> policy, std::size_t workers,
                  const Metrics* previous)
     : policy_(std::move(policy)) {
-  if (previous == nullptr) {
-    routes_ = carry_over(route_names(*policy_), {}, routes_, workers);
-    limits_ = carry_over(limit_names(*policy_), {}, limits_, workers);
-    return;
-  }
-  const admission::Policy& earlier = *previous->policy_;
-  routes_ = carry_over(route_names(*policy_), route_names(earlier), previous->routes_, workers);
-  limits_ = carry_over(limit_names(*policy_), limit_names(earlier), previous->limits_, workers);
+  // Gives each name the previous counts of that name, or new ones.
+  const auto carry_over = [&]<class Counts>(std::vector<std::shared_ptr<Counts>> Metrics::* list,
+                                            auto names_in) {
+    std::unordered_map<std::string, std::shared_ptr<Counts>> kept;
+    if (previous != nullptr) {
+      for (auto&& [name, counts] : std::views::zip(names_in(previous->policy()), previous->*list)) {
+        kept[std::move(name)] = counts;
+      }
+    }
+    for (const std::string& name : names_in(*policy_)) {
+      (this->*list).push_back(kept[name] ? kept[name] : std::make_shared<Counts>(workers));
+    }
+  };
+  carry_over(&Metrics::routes_, route_names);
+  carry_over(&Metrics::limits_, limit_names);
 }
 
 Metrics::Metrics(const Metrics& whole, const admission::PolicySubset& subset) {
@@ -87,7 +76,7 @@ std::vector<RankedKey> Metrics::top_keys(const admission::Limit& limit,
       }
     }
   });
-  // Equals keep one order, so that a list that is being watched stands still.
+  // Ties are broken by key, so that a list on the dashboard does not shuffle.
   std::ranges::sort(merged, [](const RankedKey& one, const RankedKey& other) {
     return std::tie(other.count, one.key.high) < std::tie(one.count, other.key.high);
   });

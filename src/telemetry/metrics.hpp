@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cassert>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -35,15 +36,18 @@ struct alignas(64) LimitCounts {
 // The counts of one config's routes and limits. Nothing in it grows with the number of callers.
 class Metrics {
  public:
-  // Goes on from `previous` for the routes and limits that it has too.
+  // Keeps the counts of `previous` for the routes and limits that both have.
   Metrics(std::shared_ptr<const admission::Policy> policy, std::size_t workers,
           const Metrics* previous);
 
-  // The same counts, for the excerpt's routes and limits alone. It has no snapshot.
+  // The same counts, for the subset's routes and limits alone. It has no policy().
   Metrics(const Metrics& whole, const admission::PolicySubset& subset);
 
-  const admission::Policy& policy() const { return *policy_; }
-  // Null stands for the requests that have no route.
+  const admission::Policy& policy() const {
+    assert(policy_ != nullptr);
+    return *policy_;
+  }
+  // Null is for the requests that have no route.
   PerWorker<RouteCounts>& of(const admission::Route* route) const {
     return route == nullptr ? *routes_.back() : *routes_[route->position];
   }

@@ -31,7 +31,7 @@ Recorder::Recorder(const Recorder& whole, const admission::PolicySubset& subset)
       format_(whole.format_),
       has_log_(whole.has_log_) {}
 
-void Recorder::note_request(LoggedRequest& logged, http::RequestHead& head, bool is_preflight) {
+void Recorder::capture_request(LoggedRequest& logged, http::RequestHead& head, bool is_preflight) {
   logged.fields.clear();
   mask_->add_keys(head.fields, logged.fields, head.arena);
   // Even these can be a limit's key.
@@ -65,12 +65,13 @@ void Recorder::on_decision(RequestRecord& record, const admission::RequestContex
 
 void Recorder::set_outcome(RequestRecord& record, const admission::Route* route, Outcome outcome) {
   record.outcome = outcome;
-  if (metrics_) metrics_->of(route).own(worker_).outcomes[static_cast<std::size_t>(outcome)].add();
+  if (metrics_)
+    metrics_->of(route).local(worker_).outcomes[static_cast<std::size_t>(outcome)].add();
 }
 
 void Recorder::count_limits(const admission::RequestContext& context, SteadyTime now) {
   for (const auto& [matched, entry] : context.limits()) {
-    LimitCounts& counts = metrics_->of(*matched.limit).own(worker_);
+    LimitCounts& counts = metrics_->of(*matched.limit).local(worker_);
     if (entry.refuses()) counts.refused.add();
     if (context.outcome == Outcome::allowed && !entry.result.lacked_room) counts.admitted.add();
     counts.last_request.store(now, std::memory_order_relaxed);
@@ -99,8 +100,8 @@ void Recorder::on_finish(RequestRecord& record, const http::Peer& peer,
 
 void Recorder::count_response(const RequestRecord& record, const admission::Route* route,
                               SteadyTime now) {
-  RouteCounts& counts = metrics_->of(route).own(worker_);
-  // HTTP has a client take a status past 599 for a 5xx.
+  RouteCounts& counts = metrics_->of(route).local(worker_);
+  // HTTP tells a client to treat a status past 599 as a 5xx.
   if (record.status != 0) counts.status_classes[std::min(record.status / 100, 5U) - 1].add();
   if (record.forwarded) counts.duration.add(now - record.arrival.steady);
   if (record.answered) counts.upstream_response.add(*record.answered - *record.forwarded);

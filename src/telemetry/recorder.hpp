@@ -12,24 +12,24 @@
 
 namespace penstock::telemetry {
 
-// Tells the metrics and the access log of one worker's requests under one config. With neither, it
-// does next to nothing.
+// Records one worker's requests under one config, in the metrics and the access log. With neither,
+// it does almost nothing.
 class Recorder {
  public:
   // `metrics` is null if there is no admin API to read them.
   Recorder(const admission::Policy& policy, const LogSettings& log,
            std::shared_ptr<const Metrics> metrics, std::size_t worker, LineWriter& lines);
 
-  // For requests that have arrived, and been moved to the excerpt.
+  // For requests that outlive a reload, and so have moved to the subset.
   Recorder(const Recorder& whole, const admission::PolicySubset& subset);
 
-  // Whether it has to be told which client a request came from.
+  // Whether it needs to know which client a request came from.
   bool wants_client() const { return has_log_; }
 
   // Before the head is changed for the upstream. If there is a log, it gives the request an id.
   void on_arrival(RequestRecord& record, http::RequestHead& head,
                   const admission::RequestContext& context) {
-    if (mask_) note_request(record.request, head, context.match.is_preflight);
+    if (mask_) capture_request(record.request, head, context.match.is_preflight);
   }
   // As the request is forwarded or refused: one that lasts for hours counts at once.
   void on_decision(RequestRecord& record, const admission::RequestContext& context, SteadyTime now);
@@ -40,7 +40,7 @@ class Recorder {
   void on_bad_request(const http::Peer& peer, const http::Reply& reply, Instant now);
 
  private:
-  void note_request(LoggedRequest& logged, http::RequestHead& head, bool is_preflight);
+  void capture_request(LoggedRequest& logged, http::RequestHead& head, bool is_preflight);
   void count_limits(const admission::RequestContext& context, SteadyTime now);
   void set_outcome(RequestRecord& record, const admission::Route* route,
                    admission::Outcome outcome);

@@ -9,7 +9,7 @@
 
 namespace penstock::telemetry {
 
-// A request as the access log may show it, with its keys masked. The text lies in its head.
+// A request as the access log may show it, with its keys masked. The views point into its head.
 struct LoggedRequest {
   std::string_view id;
   std::string_view method;
@@ -22,7 +22,7 @@ struct LoggedRequest {
   http::Fields fields;
 };
 
-// One request's way through the gateway. Made to be reused.
+// What happened to one request. Made to be reused.
 struct RequestRecord {
   Instant arrival;
   std::optional<admission::Outcome> outcome;
@@ -30,7 +30,7 @@ struct RequestRecord {
   // When the upstream's final head came.
   std::optional<SteadyTime> answered;
   std::string_view server;
-  // Of what the client was sent; 0 if it was sent nothing.
+  // The status sent to the client, or 0 if none was.
   unsigned status = 0;
   std::uint64_t body_bytes = 0;
   // Filled in only when there is an access log.
