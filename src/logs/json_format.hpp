@@ -9,15 +9,15 @@ namespace penstock::logs {
 // One JSON object a line, with the names that nginx, Caddy, Traefik and Envoy give its fields.
 class JsonFormat {
  public:
-  explicit JsonFormat(Contents& contents);
+  explicit JsonFormat(LogSchema& schema);
   ~JsonFormat();
 
-  // The fields hold until the next call.
-  std::optional<Flaw> split(std::string_view line, LineFields& fields);
+  // The fields are valid until the next call.
+  std::optional<SkipReason> split(std::string_view line, LineFields& fields);
 
  private:
-  struct Parser;
-  std::unique_ptr<Parser> parser_;
+  struct Impl;
+  std::unique_ptr<Impl> parser_;
 };
 
 }  // namespace penstock::logs

@@ -4,12 +4,12 @@
 #include <string_view>
 #include <vector>
 
-#include "logs/entry.hpp"
+#include "logs/log_entry.hpp"
 
 namespace penstock::logs {
 
 // Why a line is left out.
-enum class Flaw {
+enum class SkipReason {
   unknown_format,
   bad_json,
   no_time,

@@ -6,21 +6,20 @@
 
 namespace penstock::logs {
 
-// Makes an entry of a line in any format, and notes in `contents` what the line records.
+// Parses a line in any format, and marks in `schema` which fields the line has.
 class LineParser {
  public:
-  // Its columns must stay in place.
-  explicit LineParser(Contents& contents) : contents_(contents), text_(contents), json_(contents) {}
+  // The columns of `schema` must not move.
+  explicit LineParser(LogSchema& schema) : schema_(schema), text_(schema), json_(schema) {}
 
-  std::optional<Flaw> parse(std::string_view line, Entry& entry);
+  std::optional<SkipReason> parse(std::string_view line, LogEntry& entry);
 
  private:
-  bool read_time(Entry& entry);
+  bool read_time(LogEntry& entry);
   bool read_request();
-  bool read_address(Entry& entry);
-  void write_text(Entry& entry);
+  void write_text(LogEntry& entry);
 
-  Contents& contents_;
+  LogSchema& schema_;
   TextFormat text_;
   JsonFormat json_;
   TimestampParser timestamps_;

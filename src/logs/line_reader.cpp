@@ -11,26 +11,26 @@
 #include <format>
 
 #include "base/unicode.hpp"
-#include "logs/entry.hpp"
+#include "logs/log_entry.hpp"
 
 namespace penstock::logs {
 namespace {
 
 constexpr std::size_t read_size = 64 * 1024;
 
-struct Packing {
+struct FileSignature {
   std::string_view magic;
   std::string_view name;
-  std::string_view unpacker;
+  std::string_view command;
 };
 
-constexpr std::array packings{
-    Packing{"\x28\xb5\x2f\xfd", "compressed with zstd", "zstdcat"},
-    Packing{"\xfd\x37zXZ", "compressed with xz", "xzcat"},
-    Packing{"BZh", "compressed with bzip2", "bzcat"},
-    Packing{"PK\x03\x04", "a zip archive", "unzip -p"},
-    Packing{"\xff\xfe", "in UTF-16", "iconv -f UTF-16 -t UTF-8"},
-    Packing{"\xfe\xff", "in UTF-16", "iconv -f UTF-16 -t UTF-8"},
+constexpr std::array unsupported_formats{
+    FileSignature{"\x28\xb5\x2f\xfd", "compressed with zstd", "zstdcat"},
+    FileSignature{"\xfd\x37zXZ", "compressed with xz", "xzcat"},
+    FileSignature{"BZh", "compressed with bzip2", "bzcat"},
+    FileSignature{"PK\x03\x04", "a zip archive", "unzip -p"},
+    FileSignature{"\xff\xfe", "in UTF-16", "iconv -f UTF-16 -t UTF-8"},
+    FileSignature{"\xfe\xff", "in UTF-16", "iconv -f UTF-16 -t UTF-8"},
 };
 
 }  // namespace
@@ -51,6 +51,7 @@ LineReader::LineReader(const std::string& path)
 
 std::uint64_t LineReader::position() const { return std::max<z_off_t>(gzoffset(file_.get()), 0); }
 
+// Not gzgets(), which ends a line only at LF and cannot return one that holds a zero byte.
 std::optional<std::string_view> LineReader::next() {
   while (true) {
     const std::size_t feed = searched_ = std::min(unread_.find('\n', searched_), unread_.size());
@@ -94,9 +95,9 @@ bool LineReader::refill() {
 }
 
 void LineReader::check_is_text() const {
-  for (const auto& [magic, name, unpacker] : packings) {
+  for (const auto& [magic, name, command] : unsupported_formats) {
     if (!unread_.starts_with(magic)) continue;
-    fail(std::format("it is {}; try: {} FILE | penstock simulate -", name, unpacker));
+    fail(std::format("it is {}; try: {} FILE | penstock simulate -", name, command));
   }
 }
 

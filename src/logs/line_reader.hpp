@@ -21,10 +21,10 @@ class LineReader {
   // `-` is standard input.
   explicit LineReader(const std::string& path);
 
-  // Without its ending, which is LF, CRLF or CR. Holds until the next call.
+  // Without its ending, which is LF, CRLF or CR. Valid until the next call.
   std::optional<std::string_view> next();
 
-  // Fit to be shown.
+  // Safe to print.
   const std::string& name() const { return name_; }
   std::uint64_t line_number() const { return line_number_; }
   // The same for every path that leads to this file.

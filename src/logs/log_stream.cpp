@@ -1,6 +1,7 @@
 #include "logs/log_stream.hpp"
 
 #include <algorithm>
+#include <cassert>
 #include <format>
 #include <set>
 
@@ -10,8 +11,8 @@
 namespace penstock::logs {
 namespace {
 
-constexpr std::size_t longest_sample = 70;
-constexpr std::size_t largest_kept_text = 512;
+constexpr std::size_t max_sample_length = 70;
+constexpr std::size_t max_reused_capacity = 512;
 
 // Files that were joined keep their byte-order marks, and one that was truncated while open starts
 // with zeros.
@@ -24,17 +25,31 @@ std::string_view without_padding(std::string_view line) {
 
 std::string safe_start(std::string_view line) {
   if (line.starts_with('{')) return {};
-  const std::size_t end = std::min({line.find_first_of("\"?="), line.find(" /"), longest_sample});
+  const std::size_t end =
+      std::min({line.find_first_of("\"?="), line.find(" /"), max_sample_length});
   return printable(trim(line.substr(0, end))) + (end < line.size() ? " ..." : "");
 }
 
 }  // namespace
 
-LogStream::LogStream(const std::vector<std::string>& paths, Contents wanted)
-    : contents_(std::move(wanted)), parser_(contents_) {
+std::string_view describe(SkipReason reason) {
+  switch (reason) {
+    case SkipReason::unknown_format: return "not in the common, combined or JSON-lines format";
+    case SkipReason::bad_json: return "not valid JSON (nginx needs escape=json in its log_format)";
+    case SkipReason::no_time: return "no time that can be read";
+    case SkipReason::no_request: return "no HTTP method and path";
+    case SkipReason::bad_address: return "the client is not an IP address";
+    case SkipReason::too_long: return "1 MiB or longer";
+    case SkipReason::out_of_order: break;
+  }
+  return "too far out of order (name each log instead of joining them)";
+}
+
+LogStream::LogStream(const std::vector<std::string>& paths, LogSchema wanted)
+    : schema_(std::move(wanted)), parser_(schema_) {
   std::set<std::pair<std::uint64_t, std::uint64_t>> identities;
   for (const std::string& path : paths) {
-    turns_.emplace_back(WallTime(), files_.size());
+    cursors_.emplace_back(WallTime(), files_.size());
     const LineReader& file = files_.emplace_back(path);
     if (!identities.insert(file.identity()).second) {
       throw BadInput(file.name() + " is given twice, which would count its requests twice");
@@ -42,88 +57,89 @@ LogStream::LogStream(const std::vector<std::string>& paths, Contents wanted)
   }
 }
 
-std::span<Entry* const> LogStream::next_batch() {
+std::span<LogEntry* const> LogStream::next_batch() {
   batch_.swap(previous_batch_);
   spare_.insert(spare_.end(), batch_.rbegin(), batch_.rend());
   batch_.clear();
-  while (batch_.empty() && !(turns_.empty() && held_.empty())) {
-    const std::size_t earlier = held_.size();
+  while (batch_.empty() && !(cursors_.empty() && pending_.empty())) {
+    const std::size_t earlier = pending_.size();
     read_batch();
-    if (!std::ranges::is_sorted(held_)) std::ranges::sort(held_);
-    hand_out(turns_.empty() ? held_.size() : earlier);
+    if (!std::ranges::is_sorted(pending_)) std::ranges::sort(pending_);
+    fill_batch(cursors_.empty() ? pending_.size() : earlier);
   }
   return batch_;
 }
 
 void LogStream::read_batch() {
   for (std::size_t count = 0, bytes = 0;
-       !turns_.empty() && count < batch_lines && bytes < batch_bytes;) {
-    std::ranges::pop_heap(turns_, std::greater());
-    Entry& entry = spare_entry();
-    if (!read_entry(turns_.back().second, entry)) {
-      turns_.pop_back();
+       !cursors_.empty() && count < batch_lines && bytes < batch_bytes;) {
+    std::ranges::pop_heap(cursors_, std::greater());
+    LogEntry& entry = spare_entry();
+    if (!read_entry(cursors_.back().second, entry)) {
+      cursors_.pop_back();
       continue;
     }
-    turns_.back().first = entry.time;
-    std::ranges::push_heap(turns_, std::greater());
-    held_.push_back({entry.time, lines_, &entry});
+    cursors_.back().first = entry.time;
+    std::ranges::push_heap(cursors_, std::greater());
+    pending_.push_back({entry.time, lines_, &entry});
     spare_.pop_back();
     ++count;
     bytes += entry.text.size();
   }
 }
 
-Entry& LogStream::spare_entry() {
+LogEntry& LogStream::spare_entry() {
   if (spare_.empty()) spare_.push_back(&entry_store_.emplace_back());
   if (spare_.size() >= 8) prefetch(spare_.end()[-4], spare_.end()[-8]);
-  Entry& entry = *spare_.back();
-  if (entry.text.capacity() > largest_kept_text) std::string().swap(entry.text);
+  LogEntry& entry = *spare_.back();
+  if (entry.text.capacity() > max_reused_capacity) std::string().swap(entry.text);
   return entry;
 }
 
-bool LogStream::read_entry(std::size_t file, Entry& entry) {
+bool LogStream::read_entry(std::size_t file, LogEntry& entry) {
   while (const auto whole_line = files_[file].next()) {
     const std::string_view line = without_padding(*whole_line);
     if (line.empty()) continue;
     ++lines_;
-    entry.place = {file, files_[file].line_number()};
-    auto flaw = whole_line->size() >= LineReader::max_line_size ? Flaw::too_long
-                                                                : parser_.parse(line, entry);
-    // Replayed now, an old request would crowd out those that it never met.
-    if (!flaw && entry.time < last_logged_) flaw = Flaw::out_of_order;
-    if (!flaw) return true;
-    omit(*flaw, entry.place, line);
+    entry.location = {file, files_[file].line_number()};
+    auto reason = whole_line->size() >= LineReader::max_line_size ? SkipReason::too_long
+                                                                  : parser_.parse(line, entry);
+    // Replayed now, an old request would compete with requests that came long after it.
+    if (!reason && entry.time < last_logged_) reason = SkipReason::out_of_order;
+    if (!reason) return true;
+    skip(*reason, entry.location, line);
   }
   return false;
 }
 
-void LogStream::omit(Flaw flaw, Place place, std::string_view line) {
-  Omission& omission = omissions_[flaw];
-  if (++omission.count <= Omission::most_samples) {
-    omission.samples.push_back({place, safe_start(line)});
+void LogStream::skip(SkipReason reason, LineLocation location, std::string_view line) {
+  SkippedLines& skipped = skipped_[reason];
+  if (++skipped.count <= SkippedLines::max_samples) {
+    skipped.samples.push_back({describe(location), safe_start(line)});
   }
 }
 
 // Requests that share a timestamp of whole seconds are spread evenly over that second, in the
-// order they were logged, and are handed out together.
-void LogStream::hand_out(std::size_t count) {
-  auto next = held_.begin();
+// order they were logged, and go into the same batch.
+void LogStream::fill_batch(std::size_t count) {
+  assert(count <= pending_.size());
+  auto next = pending_.begin();
   while (batch_.size() < count) {
     last_logged_ = next->time;
-    const auto end =
-        std::find_if(next, held_.end(), [&](const auto& one) { return one.time != last_logged_; });
+    const auto end = std::find_if(next, pending_.end(),
+                                  [&](const auto& one) { return one.time != last_logged_; });
     const Duration step = Duration(std::chrono::seconds(1)) / (end - next);
     for (Duration offset{}; next != end; ++next, offset += step) {
-      Entry& entry = *batch_.emplace_back(next->entry);
+      LogEntry& entry = *batch_.emplace_back(next->entry);
       if (entry.is_in_whole_seconds) {
         entry.time += offset;
         ++coarse_entries_;
       }
-      entry.time = last_given_ = std::max(entry.time, last_given_);
+      entry.time = last_assigned_ = std::max(entry.time, last_assigned_);
     }
   }
   entries_ += batch_.size();
-  held_.erase(held_.begin(), next);
+  pending_.erase(pending_.begin(), next);
 }
 
 std::optional<double> LogStream::share_read() const {
@@ -137,8 +153,8 @@ std::optional<double> LogStream::share_read() const {
   return std::min(read / whole, 1.0);
 }
 
-std::string LogStream::describe(Place place) const {
-  return std::format("{}:{}", files_[place.file].name(), place.line);
+std::string LogStream::describe(LineLocation location) const {
+  return std::format("{}:{}", files_[location.file].name(), location.line);
 }
 
 }  // namespace penstock::logs

@@ -14,33 +14,33 @@ std::string_view take_word(std::string_view& text) {
 
 }  // namespace
 
-TextFormat::TextFormat(Contents& contents)
-    : contents_(contents),
-      trailing_{contents.find("referer"), contents.find("user-agent"),
-                contents.find("x-forwarded-for")} {}
+TextFormat::TextFormat(LogSchema& schema)
+    : schema_(schema),
+      trailing_{schema.find("referer"), schema.find("user-agent"), schema.find("x-forwarded-for")} {
+}
 
-std::optional<Flaw> TextFormat::split(std::string_view line, LineFields& fields) {
+std::optional<SkipReason> TextFormat::split(std::string_view line, LineFields& fields) {
   arena_.clear();
   // A user's name may hold spaces and brackets, but a quote in it is escaped.
   const std::size_t time_end = line.find("] \"");
   const std::size_t time_start = line.rfind('[', time_end);
-  if (time_end == npos || time_start == npos || time_start == 0) return Flaw::unknown_format;
+  if (time_end == npos || time_start == npos || time_start == 0) return SkipReason::unknown_format;
   fields.time = line.substr(time_start + 1, time_end - time_start - 1);
 
   std::string_view front = line.substr(0, time_start);
   fields.address = take_word(front);
   const std::string_view second = take_word(front);
   if (second != "-" && !fields.address.ends_with(',') && IpAddress::parse(second)) {
-    fields.headers.push_back({&contents_.host(), std::exchange(fields.address, second)});
+    fields.headers.push_back({&schema_.host(), std::exchange(fields.address, second)});
   }
 
   std::string_view rest = line.substr(time_end + 2);
   const auto request = take_quoted(rest);
-  if (!request) return Flaw::unknown_format;
+  if (!request) return SkipReason::unknown_format;
   fields.request_line = *request;
   fields.query = "";
   fields.status = take_word(rest);
-  if (fields.status.empty()) return Flaw::unknown_format;
+  if (fields.status.empty()) return SkipReason::unknown_format;
   take_word(rest);
   for (Column* const column : trailing_) {
     const auto value = take_quoted(rest);
@@ -53,16 +53,16 @@ std::optional<Flaw> TextFormat::split(std::string_view line, LineFields& fields)
 
 void TextFormat::read_pairs(std::string_view text, LineFields& fields) {
   while (text.find('=') < text.find(' ')) {
-    const JsonKey* const key = names_.child(take_until(text, '='), contents_);
+    const JsonKey* const key = names_.child(take_until(text, '='), schema_);
     const auto quoted = take_quoted(text);
     const std::string_view value = quoted ? *quoted : take_word(text);
-    const Role role = key != nullptr ? key->role : Role::none;
-    if (role == Role::start_time) fields.time = value;
+    const FieldRole role = key != nullptr ? key->role : FieldRole::none;
+    if (role == FieldRole::start_time) fields.time = value;
     // Only Penstock writes that name here.
-    contents_.has_resolved_address |= role == Role::start_time;
-    if (role == Role::seconds) fields.duration = parse_elapsed(value, std::chrono::seconds(1));
-    if (role == Role::host) fields.headers.push_back({&contents_.host(), value});
-    if (role == Role::header) fields.headers.push_back({key->column, value});
+    schema_.has_resolved_address |= role == FieldRole::start_time;
+    if (role == FieldRole::seconds) fields.duration = parse_elapsed(value, std::chrono::seconds(1));
+    if (role == FieldRole::host) fields.headers.push_back({&schema_.host(), value});
+    if (role == FieldRole::header) fields.headers.push_back({key->column, value});
   }
 }
 

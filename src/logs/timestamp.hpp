@@ -28,7 +28,7 @@ class TimestampParser {
  private:
   std::optional<Timestamp> parse_date(std::string_view text);
 
-  // The calendar is slow, so it is asked only when the minute changes.
+  // cctz is slow, so it parses only when the minute changes. The seconds are read by hand.
   std::string minute_text_;
   std::string zone_text_;
   std::optional<WallTime> minute_;

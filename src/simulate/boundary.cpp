@@ -10,8 +10,8 @@
 #include "config/load.hpp"
 #include "limit/calendar.hpp"
 #include "limit/local_store.hpp"
+#include "simulate/algorithms.hpp"
 #include "simulate/replay.hpp"
-#include "simulate/rivals.hpp"
 
 namespace penstock::simulate {
 namespace {
@@ -41,10 +41,10 @@ WallTime find_edge(const admission::Limit& limit) {
   return day - day.time_since_epoch() % limit.shape.period;
 }
 
-// Sends the burst, and notes what becomes of it.
-class Experiment final : private Replay::Observer {
+// Sends the burst, and records the outcomes.
+class BurstSender final : private Replay::Observer {
  public:
-  Experiment(const Boundary& boundary, Policy& policy, WallTime edge)
+  BurstSender(const Boundary& boundary, Policy& policy, WallTime edge)
       : boundary_(boundary), edge_(edge), replay_(policy, *this) {}
 
   BoundaryTrial run(std::string_view name) && {
@@ -64,7 +64,7 @@ class Experiment final : private Replay::Observer {
   }
 
  private:
-  void on_decision(const logs::Entry& /*entry*/, const admission::RequestContext& context,
+  void on_decision(const logs::LogEntry& /*entry*/, const admission::RequestContext& context,
                    WallTime now) override {
     const bool is_admitted = context.outcome == admission::Outcome::allowed;
     (is_admitted ? trial_.admitted : trial_.refused).push_back(now - edge_);
@@ -84,19 +84,19 @@ class Experiment final : private Replay::Observer {
   Replay replay_;
   BoundaryTrial trial_;
   limit::LocalStore store_;
-  // Names the counter, once a request has met it.
+  // Identifies the counter, once a request has been checked against it.
   std::optional<limit::DecisionEntry> counter_;
   Duration next_reading_ = boundary_.part() * Boundary::first_part;
 };
 
 }  // namespace
 
-std::uint64_t BoundaryTrial::most_admitted_within(Duration span) const {
-  std::ptrdiff_t most = 0;
+std::uint64_t BoundaryTrial::max_admitted_within(Duration span) const {
+  std::ptrdiff_t max = 0;
   for (auto first = admitted.begin(); first != admitted.end(); ++first) {
-    most = std::max(most, std::lower_bound(first, admitted.end(), *first + span) - first);
+    max = std::max(max, std::lower_bound(first, admitted.end(), *first + span) - first);
   }
-  return most;
+  return max;
 }
 
 std::string Boundary::describe() const {
@@ -105,19 +105,19 @@ std::string Boundary::describe() const {
 }
 
 Boundary try_boundary(const std::string& rate) {
-  const auto plain = load_rate(rate);
-  const admission::Limit& limit = plain->limits.front();
+  const auto original = load_rate(rate);
+  const admission::Limit& limit = original->limits.front();
   Boundary boundary{limit.allowance.quota, limit.shape.period, limit.period_text()};
-  const auto attempt = [&](std::string_view name, limit::Algorithm algorithm, Duration jitter) {
+  const auto add_trial = [&](std::string_view name, limit::Algorithm algorithm, Duration jitter) {
     const auto policy = load_rate(rate);
     switch_algorithm(*policy, algorithm);
     policy->limits.front().jitter = jitter;
-    boundary.trials.push_back(Experiment(boundary, *policy, find_edge(limit)).run(name));
+    boundary.trials.push_back(BurstSender(boundary, *policy, find_edge(limit)).run(name));
   };
-  for (const auto& [algorithm, name] : rivals) {
-    attempt(name, algorithm, {});
+  for (const auto& [algorithm, name] : rate_algorithms) {
+    add_trial(name, algorithm, {});
     if (algorithm == limit::Algorithm::fixed_window)
-      attempt("jitter", algorithm, boundary.jitter());
+      add_trial("jitter", algorithm, boundary.jitter());
   }
   return boundary;
 }

@@ -5,7 +5,7 @@
 
 #include "limit/rule.hpp"
 
-// The burst that a fixed window lets through at its edge, and what each cure makes of it.
+// The burst that a fixed window lets through at its edge, and how each alternative handles it.
 namespace penstock::simulate {
 
 // Times here count from the window's edge.
@@ -22,13 +22,13 @@ struct BoundaryTrial {
   std::vector<Duration> refused;
   std::vector<Reading> counter;
 
-  std::uint64_t most_admitted_within(Duration span) const;
+  std::uint64_t max_admitted_within(Duration span) const;
 };
 
 struct Boundary {
   // The largest quota that can be tried.
   static constexpr limit::Units max_quota = 100'000;
-  // A period is cut into so many parts. A full quota is sent in the part on each side of the edge.
+  // Parts in a period. A full quota is sent in the part on each side of the edge.
   static constexpr int parts = 10;
   // The counter is read from the first of these parts up to the last.
   static constexpr int first_part = -2;
@@ -46,7 +46,7 @@ struct Boundary {
   Duration jitter() const { return period / 2; }
   // In requests per period.
   std::uint64_t peak_rate(const BoundaryTrial& trial) const {
-    return trial.most_admitted_within(burst()) * parts / 2;
+    return trial.max_admitted_within(burst()) * parts / 2;
   }
   // What was sent, in a sentence.
   std::string describe() const;

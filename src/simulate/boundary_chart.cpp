@@ -1,4 +1,3 @@
-
 #include <algorithm>
 #include <format>
 
@@ -79,7 +78,7 @@ void draw_row(Svg& svg, const Boundary& boundary, const BoundaryTrial& trial, do
            trial.name == "jitter" ? "fixed-window + jitter" : trial.name);
   svg.text({Svg::margin, top + 38}, "", summary_of(trial));
   svg.text({Svg::margin, top + 57}, "quiet",
-           std::format("peak: {} in {}", with_commas(trial.most_admitted_within(boundary.burst())),
+           std::format("peak: {} in {}", with_commas(trial.max_admitted_within(boundary.burst())),
                        approximate_text(boundary.burst())));
 
   const double base = top + plot_height;

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "simulate/boundary.hpp"
-#include "simulate/findings.hpp"
+#include "simulate/report.hpp"
 
 // Results as SVG documents.
 namespace penstock::simulate {

@@ -1,7 +1,7 @@
 #include "simulate/json_report.hpp"
 
 #include <boost/json/serialize.hpp>
-#include <boost/json/value.hpp>
+#include <boost/json/value_from.hpp>
 
 #include "logs/timestamp.hpp"
 
@@ -10,20 +10,14 @@ namespace {
 
 namespace json = boost::json;
 
-json::array array_of(const std::vector<std::string>& texts) {
-  json::array array;
-  for (const std::string& text : texts) array.emplace_back(text);
-  return array;
-}
-
-json::object object_of(const LimitFindings& limit) {
+json::object object_of(const LimitReport& limit) {
   json::object object{{"name", limit.name},
                       {"description", limit.description},
                       {"algorithm", limit.algorithm},
                       {"dry_run", limit.dry_run},
                       {"replayed", limit.lacks.empty()}};
-  object["lacks"] = array_of(limit.lacks);
-  object["notes"] = array_of(limit.notes);
+  object["lacks"] = json::value_from(limit.lacks);
+  object["notes"] = json::value_from(limit.notes);
   if (!limit.lacks.empty()) return object;
 
   object["requests"] = limit.requests;
@@ -42,11 +36,11 @@ json::object object_of(const LimitFindings& limit) {
   return object;
 }
 
-json::object object_of(const SkippedLines& skipped) {
-  json::object object{{"reason", skipped.reason}, {"count", skipped.count}};
+json::object object_of(logs::SkipReason reason, const logs::SkippedLines& skipped) {
+  json::object object{{"reason", describe(reason)}, {"count", skipped.count}};
   json::array& samples = object["samples"].emplace_array();
-  for (const auto& [place, start] : skipped.samples) {
-    samples.emplace_back(json::object{{"place", place}, {"start", start}});
+  for (const auto& [location, start] : skipped.samples) {
+    samples.emplace_back(json::object{{"place", location}, {"start", start}});
   }
   return object;
 }
@@ -68,10 +62,11 @@ std::string to_json(const Findings& findings) {
                       {"longest_delay_ms",
                        std::chrono::ceil<std::chrono::milliseconds>(totals.longest_delay).count()}};
   json::array& limits = object["limits"].emplace_array();
-  for (const LimitFindings& limit : findings.limits) limits.emplace_back(object_of(limit));
+  for (const LimitReport& limit : findings.limits) limits.emplace_back(object_of(limit));
   json::array& left_out = object["left_out"].emplace_array();
-  for (const SkippedLines& skipped : findings.skipped) left_out.emplace_back(object_of(skipped));
-  object["notes"] = array_of(findings.notes);
+  for (const auto& [reason, lines] : findings.skipped)
+    left_out.emplace_back(object_of(reason, lines));
+  object["notes"] = json::value_from(findings.notes);
   return json::serialize(object) + "\n";
 }
 
@@ -81,7 +76,7 @@ std::string to_json(const Boundary& boundary) {
     object[trial.name] =
         json::object{{"admitted", trial.admitted.size()},
                      {"refused", trial.refused.size()},
-                     {"most_in_burst", trial.most_admitted_within(boundary.burst())},
+                     {"most_in_burst", trial.max_admitted_within(boundary.burst())},
                      {"peak_rate", boundary.peak_rate(trial)}};
   }
   return json::serialize(object) + "\n";

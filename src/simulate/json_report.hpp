@@ -3,7 +3,7 @@
 #include <string>
 
 #include "simulate/boundary.hpp"
-#include "simulate/findings.hpp"
+#include "simulate/report.hpp"
 
 // Results for scripts: one JSON object, on one line.
 namespace penstock::simulate {

@@ -1,4 +1,3 @@
-
 #include <algorithm>
 #include <format>
 
@@ -10,8 +9,8 @@
 namespace penstock::simulate {
 namespace {
 
-constexpr std::size_t most_rows = 12;
-constexpr int most_ticks = 10;
+constexpr std::size_t max_rows = 12;
+constexpr int max_ticks = 10;
 constexpr double panel_left = 90;
 constexpr double panel_right = Svg::width - Svg::margin;
 constexpr double first_panel_top = 124;
@@ -19,16 +18,16 @@ constexpr double panel_height = 96;
 constexpr double panel_pitch = 180;
 
 // Cut between characters, not inside one.
-std::string shortened(const std::string& text, std::size_t most) {
-  if (text.size() <= most) return text;
-  while ((text[most] & 0xc0) == 0x80) --most;
-  return text.substr(0, most) + "…";
+std::string shortened(const std::string& text, std::size_t max_size) {
+  if (text.size() <= max_size) return text;
+  while ((text[max_size] & 0xc0) == 0x80) --max_size;
+  return text.substr(0, max_size) + "…";
 }
 
 void draw_time_axis(Svg& svg, const Timeline& timeline, double base) {
   const Duration span = timeline.width() * std::ssize(timeline.bars());
   Duration step = timeline.width();
-  while (step < span / most_ticks) step = next_round_length(step);
+  while (step < span / max_ticks) step = next_round_length(step);
   const char* const format = step >= std::chrono::days(1)      ? "%Y-%m-%d"
                              : span > std::chrono::days(1)     ? "%m-%d %H:%M"
                              : step >= std::chrono::minutes(1) ? "%H:%M"
@@ -44,7 +43,7 @@ void draw_time_axis(Svg& svg, const Timeline& timeline, double base) {
   }
 }
 
-void draw_row(Svg& svg, const LimitFindings& limit, double top) {
+void draw_row(Svg& svg, const LimitReport& limit, double top) {
   svg.text({Svg::margin, top}, "name", shortened(limit.name, 44));
   svg.text({panel_right, top}, "strong end",
            std::format("{} of {} refused ({})", with_commas(limit.refused),
@@ -75,14 +74,14 @@ void draw_row(Svg& svg, const LimitFindings& limit, double top) {
 }  // namespace
 
 std::string to_svg(const Findings& findings) {
-  std::vector<const LimitFindings*> rows;
-  for (const LimitFindings& limit : findings.limits) {
+  std::vector<const LimitReport*> rows;
+  for (const LimitReport& limit : findings.limits) {
     if (limit.requests > 0) rows.push_back(&limit);
   }
-  std::ranges::sort(rows, [](const LimitFindings* one, const LimitFindings* other) {
+  std::ranges::sort(rows, [](const LimitReport* one, const LimitReport* other) {
     return std::pair(other->refused, one) < std::pair(one->refused, other);
   });
-  rows.resize(std::min(rows.size(), most_rows));
+  rows.resize(std::min(rows.size(), max_rows));
 
   const Totals& totals = findings.totals;
   std::string subtitle =
@@ -98,7 +97,7 @@ std::string to_svg(const Findings& findings) {
           "Admitted and refused requests over time, for each limit.");
   svg.text({Svg::margin, 58}, "quiet", subtitle);
   const Point key = svg.legend({Svg::margin, 88});
-  for (double top = first_panel_top; const LimitFindings* limit : rows) {
+  for (double top = first_panel_top; const LimitReport* limit : rows) {
     draw_row(svg, *limit, top);
     top += panel_pitch;
   }

@@ -35,7 +35,7 @@ Need need_of(const cost::CostSource& source) {
   const std::string text = "response " + source.text();
   switch (source.kind) {
     case cost::CostSource::Kind::header:
-      return {text, Field::header, logs::Column::response_mark + to_lower(source.name)};
+      return {text, Field::header, logs::Column::response_prefix + to_lower(source.name)};
     case cost::CostSource::Kind::json: break;
   }
   return {text, Field::never};
@@ -59,8 +59,8 @@ std::set<Need> needs_of(const admission::Policy& policy, const admission::LimitU
 }
 
 // Any one source of a client's key will do, unless the limit reads that source itself.
-bool is_spare_client_key(const admission::Policy& policy, const admission::LimitUse& use,
-                         const Need& need) {
+bool is_optional_client_key(const admission::Policy& policy, const admission::LimitUse& use,
+                            const Need& need) {
   const auto is_need = [&](const KeySource& source) { return source.text() == need.text; };
   return std::ranges::any_of(policy.identity.client_keys, is_need) &&
          std::ranges::none_of(use.limit->per, is_need) &&
@@ -70,23 +70,23 @@ bool is_spare_client_key(const admission::Policy& policy, const admission::Limit
 
 }  // namespace
 
-bool Need::is_in(const logs::Contents& contents) const {
+bool Need::is_in(const logs::LogSchema& schema) const {
   switch (field) {
     case Field::always: return true;
-    case Field::header: return contents.has_header(column);
-    case Field::address: return contents.has_address;
-    case Field::query: return contents.has_query;
-    case Field::status: return contents.has_status;
-    case Field::duration: return contents.has_duration;
+    case Field::header: return schema.has_header(column);
+    case Field::address: return schema.has_address;
+    case Field::query: return schema.has_query;
+    case Field::status: return schema.has_status;
+    case Field::duration: return schema.has_duration;
     case Field::never: break;
   }
   return false;
 }
 
-logs::Contents wanted_by(const admission::Policy& policy) {
-  logs::Contents contents;
+logs::LogSchema schema_for(const admission::Policy& policy) {
+  logs::LogSchema schema;
   const auto want = [&](const std::string& name) {
-    if (!name.empty() && contents.find(name) == nullptr) contents.columns.push_back({name});
+    if (!name.empty() && schema.find(name) == nullptr) schema.columns.push_back({name});
   };
   want(to_lower(policy.identity.client_ip_header));
   // These two make a request a CORS preflight.
@@ -98,33 +98,33 @@ logs::Contents wanted_by(const admission::Policy& policy) {
       for (const Need& need : needs_of(policy, use)) want(need.column);
     }
   }
-  return contents;
+  return schema;
 }
 
-bool tells_clients(const admission::Policy& policy, const logs::Contents& contents) {
-  const auto is_logged = [&](const KeySource& source) { return need_of(source).is_in(contents); };
+bool identifies_clients(const admission::Policy& policy, const logs::LogSchema& schema) {
+  const auto is_logged = [&](const KeySource& source) { return need_of(source).is_in(schema); };
   return std::ranges::any_of(policy.identity.client_keys, is_logged);
 }
 
-bool tells_strangers(const admission::Policy& policy, const logs::Contents& contents) {
+bool identifies_unknown_callers(const admission::Policy& policy, const logs::LogSchema& schema) {
   const auto field_of = [](const KeySource& source) { return need_of(source).field; };
-  return tells_clients(policy, contents) &&
+  return identifies_clients(policy, schema) &&
          !std::ranges::contains(policy.identity.client_keys, Field::never, field_of);
 }
 
-Lacks find_lacks(const admission::Policy& policy, const logs::Contents& contents) {
-  const bool knows_clients = tells_clients(policy, contents);
+UnmetNeeds find_unmet_needs(const admission::Policy& policy, const logs::LogSchema& schema) {
+  const bool knows_clients = identifies_clients(policy, schema);
   std::map<const admission::Limit*, std::set<Need>> by_limit;
   for (const admission::Route& route : policy.routes) {
     for (const admission::LimitUse& use : route.limits) {
       for (const Need& need : needs_of(policy, use)) {
-        if (knows_clients && is_spare_client_key(policy, use, need)) continue;
-        if (!need.is_in(contents)) by_limit[use.limit].insert(need);
+        if (knows_clients && is_optional_client_key(policy, use, need)) continue;
+        if (!need.is_in(schema)) by_limit[use.limit].insert(need);
       }
     }
   }
   const auto lacks_of = [&](const admission::Limit& limit) { return by_limit[&limit]; };
-  return policy.limits | std::views::transform(lacks_of) | std::ranges::to<Lacks>();
+  return policy.limits | std::views::transform(lacks_of) | std::ranges::to<UnmetNeeds>();
 }
 
 }  // namespace penstock::simulate

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "admission/policy.hpp"
-#include "logs/entry.hpp"
+#include "logs/log_entry.hpp"
 
 // What a config needs to know about each request, compared with what a log records.
 namespace penstock::simulate {
@@ -14,7 +14,7 @@ struct Need {
   // Where a log may record it.
   enum class Field { never, always, header, address, query, status, duration };
 
-  bool is_in(const logs::Contents& contents) const;
+  bool is_in(const logs::LogSchema& schema) const;
   friend auto operator<=>(const Need&, const Need&) = default;
 
   // As the report shows it: "header:x-api-key".
@@ -25,15 +25,15 @@ struct Need {
 };
 
 // A column for each header that the config reads.
-logs::Contents wanted_by(const admission::Policy& policy);
+logs::LogSchema schema_for(const admission::Policy& policy);
 
 // For each limit, in the config's order, what it needs and the log lacks.
-using Lacks = std::vector<std::vector<Need>>;
-Lacks find_lacks(const admission::Policy& policy, const logs::Contents& contents);
+using UnmetNeeds = std::vector<std::vector<Need>>;
+UnmetNeeds find_unmet_needs(const admission::Policy& policy, const logs::LogSchema& schema);
 
 // Whether the log has at least one of the sources of clients' keys.
-bool tells_clients(const admission::Policy& policy, const logs::Contents& contents);
+bool identifies_clients(const admission::Policy& policy, const logs::LogSchema& schema);
 // Whether a line with no known key is sure to be from an unknown caller.
-bool tells_strangers(const admission::Policy& policy, const logs::Contents& contents);
+bool identifies_unknown_callers(const admission::Policy& policy, const logs::LogSchema& schema);
 
 }  // namespace penstock::simulate

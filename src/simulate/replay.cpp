@@ -1,6 +1,7 @@
 #include "simulate/replay.hpp"
 
 #include <algorithm>
+#include <cassert>
 #include <format>
 
 #include "base/humanize.hpp"
@@ -20,27 +21,28 @@ void add_headers(std::string_view lines, bool of_response, http::Fields& fields)
   while (!lines.empty()) {
     std::string_view value = take_until(lines, '\n');
     const std::string_view name = take_until(value, ':');
-    if (name.starts_with(logs::Column::response_mark) != of_response) continue;
+    if (name.starts_with(logs::Column::response_prefix) != of_response) continue;
     fields.add(name.substr(of_response ? 1 : 0), value);
   }
 }
 
 }  // namespace
 
-struct Replay::Flight {
-  Flight(limit::Waker& waker, std::uint64_t own_ticket) : context(&waker), ticket(own_ticket) {}
+struct Replay::ReplayedRequest {
+  ReplayedRequest(limit::Waker& waker, std::uint64_t own_ticket)
+      : context(&waker), ticket(own_ticket) {}
 
   admission::RequestContext context;
   std::uint64_t ticket;
-  logs::Entry entry;
+  logs::LogEntry entry;
   // Views into the entry.
   http::RequestHead head;
   std::string_view header_lines;
   http::Peer peer;
 
   bool is_waiting = false;
-  // The serial of the one alarm that counts; 0 for none.
-  std::uint64_t alarm = 0;
+  // The serial of its latest wakeup, the only one that counts; 0 for none.
+  std::uint64_t wakeup = 0;
 };
 
 Replay::Replay(admission::Policy& policy, Observer& observer)
@@ -51,87 +53,89 @@ Replay::Replay(admission::Policy& policy, Observer& observer)
 
 Replay::~Replay() = default;
 
-void Replay::play(const logs::Entry& entry) {
+void Replay::play(const logs::LogEntry& entry) {
   advance(entry.time);
-  Flight& flight = spare_flight();
-  flight.entry = entry;
-  flight.peer.address = entry.address;
-  flight.header_lines = flight.entry.text;
-  flight.head.method = take_until(flight.header_lines, '\n');
-  flight.head.target = take_until(flight.header_lines, '\n');
-  flight.head.fields.clear();
-  add_headers(flight.header_lines, false, flight.head.fields);
-  follow(flight, limiter_.on_request_head(flight.context, policy_, flight.head, flight.peer,
-                                          flight.ticket, instant_at(now_)));
+  ReplayedRequest& request = spare_request();
+  request.entry = entry;
+  request.peer.address = entry.address;
+  request.header_lines = request.entry.text;
+  request.head.method = take_until(request.header_lines, '\n');
+  request.head.target = take_until(request.header_lines, '\n');
+  request.head.fields.clear();
+  add_headers(request.header_lines, false, request.head.fields);
+  apply_step(request, limiter_.on_request_head(request.context, policy_, request.head, request.peer,
+                                               request.ticket, instant_at(now_)));
 }
 
 void Replay::advance(WallTime time) {
-  while (!alarms_.empty() && alarms_.top().time <= time) {
-    const auto [due, serial, flight] = alarms_.top();
-    alarms_.pop();
-    if (serial != flight->alarm) continue;
+  assert(time >= now_);
+  while (!wakeups_.empty() && wakeups_.top().time <= time) {
+    const auto [due, serial, request] = wakeups_.top();
+    wakeups_.pop();
+    if (serial != request->wakeup) continue;
     now_ = std::max(now_, due);
-    if (flight->is_waiting) {
-      follow(*flight, limiter_.on_wake(flight->context, instant_at(now_)));
+    if (request->is_waiting) {
+      apply_step(*request, limiter_.on_wake(request->context, instant_at(now_)));
     } else {
-      respond(*flight);
+      respond(*request);
     }
   }
   now_ = time;
 }
 
-Replay::Flight& Replay::spare_flight() {
+Replay::ReplayedRequest& Replay::spare_request() {
   if (!spare_.empty()) {
-    Flight& flight = *spare_.back();
+    ReplayedRequest& request = *spare_.back();
     spare_.pop_back();
-    return flight;
+    return request;
   }
-  if (flights_.size() == max_flights) {
+  if (requests_.size() == max_requests) {
     throw std::runtime_error(
         std::format("at {} UTC, over {} requests are waiting or in flight, which is more than a "
                     "replay can hold; try a shorter max_wait or jitter",
-                    logs::utc_text(now_), with_commas(max_flights)));
+                    logs::utc_text(now_), with_commas(max_requests)));
   }
-  return *flights_.emplace_back(
-      std::make_unique<Flight>(static_cast<limit::Waker&>(*this), flights_.size()));
+  return *requests_.emplace_back(
+      std::make_unique<ReplayedRequest>(static_cast<limit::Waker&>(*this), requests_.size()));
 }
 
 // No entry has a body, so no step asks for one.
-void Replay::follow(Flight& flight, admission::Step step) {
-  flight.is_waiting = step.action == Action::wait;
-  if (flight.is_waiting) return set_alarm(flight, WallTime(step.until.time_since_epoch()));
-  observer_.on_decision(flight.entry, flight.context, now_);
+void Replay::apply_step(ReplayedRequest& request, admission::Step step) {
+  assert(step.action != Action::read_body);
+  request.is_waiting = step.action == Action::wait;
+  if (request.is_waiting) return schedule_wakeup(request, WallTime(step.until.time_since_epoch()));
+  observer_.on_decision(request.entry, request.context, now_);
   if (step.action == Action::forward &&
-      (flight.context.settlement.awaits_cost() || flight.context.settlement.holds_slot())) {
-    return set_alarm(flight, now_ + flight.entry.duration);
+      (request.context.settlement.awaits_cost() || request.context.settlement.holds_slot())) {
+    return schedule_wakeup(request, now_ + request.entry.duration);
   }
-  finish(flight);
+  finish(request);
 }
 
-void Replay::respond(Flight& flight) {
-  if (flight.context.settlement.awaits_cost()) {
+void Replay::respond(ReplayedRequest& request) {
+  if (request.context.settlement.awaits_cost()) {
     response_.clear();
-    response_.status = flight.entry.status;
-    add_headers(flight.header_lines, true, response_.fields);
-    admission::Limiter::on_response_head(flight.context, response_, instant_at(now_));
+    response_.status = request.entry.status;
+    add_headers(request.header_lines, true, response_.fields);
+    admission::Limiter::on_response_head(request.context, response_, instant_at(now_));
   }
-  finish(flight);
+  finish(request);
 }
 
-void Replay::finish(Flight& flight) {
-  limiter_.on_finish(flight.context, true, instant_at(now_));
-  flight.alarm = 0;
-  spare_.push_back(&flight);
+void Replay::finish(ReplayedRequest& request) {
+  limiter_.on_finish(request.context, true, instant_at(now_));
+  request.wakeup = 0;
+  spare_.push_back(&request);
 }
 
-void Replay::set_alarm(Flight& flight, WallTime time) {
-  flight.alarm = ++alarm_count_;
-  alarms_.push({time, flight.alarm, &flight});
+void Replay::schedule_wakeup(ReplayedRequest& request, WallTime time) {
+  request.wakeup = ++wakeup_count_;
+  wakeups_.push({time, request.wakeup, &request});
 }
 
 void Replay::wake(std::uint64_t ticket) {
-  Flight& flight = *flights_[ticket];
-  if (flight.is_waiting) set_alarm(flight, now_);
+  ReplayedRequest& request = *requests_[ticket];
+  if (request.is_waiting) schedule_wakeup(request, now_);
 }
 
 }  // namespace penstock::simulate

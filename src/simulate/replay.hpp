@@ -6,57 +6,57 @@
 
 #include "admission/limiter.hpp"
 #include "limit/registry.hpp"
-#include "logs/entry.hpp"
+#include "logs/log_entry.hpp"
 
 namespace penstock::simulate {
 
 // Both clocks of a replay show the log's time.
 inline Instant instant_at(WallTime time) { return {SteadyTime(time.time_since_epoch()), time}; }
 
-// Plays the proxy's and the upstream's part around the real admission::Limiter, on counters of its
-// own and a clock that the entries move.
+// Drives the real admission::Limiter as the proxy and the upstream would, with counters of its own
+// and a clock that follows the log.
 class Replay final : private limit::Waker {
  public:
   // The most requests that may be waiting or in flight at once.
-  static constexpr std::size_t max_flights = 250'000;
+  static constexpr std::size_t max_requests = 250'000;
 
   class Observer {
    public:
     // Once for each entry, when it is forwarded or answered; `now` is later if it had to wait.
-    virtual void on_decision(const logs::Entry& entry, const admission::RequestContext& context,
+    virtual void on_decision(const logs::LogEntry& entry, const admission::RequestContext& context,
                              WallTime now) = 0;
 
    protected:
     ~Observer() = default;
   };
 
-  // Binds the snapshot. Both arguments must outlive the replay.
+  // Binds the policy. Both arguments must outlive the replay.
   Replay(admission::Policy& policy, Observer& observer);
   ~Replay();
 
-  // Time must not go back from one call of these to the next.
-  void play(const logs::Entry& entry);
+  // Time must not go backwards from one call of these to the next.
+  void play(const logs::LogEntry& entry);
   void advance(WallTime time);
   // Lets every request run to its end.
   void drain() { advance(WallTime::max()); }
 
  private:
-  struct Flight;
+  struct ReplayedRequest;
 
-  struct Alarm {
+  struct Wakeup {
     WallTime time;
-    // Orders alarms of the same time, and tells a flight's latest from those it replaced.
+    // Orders wakeups of the same time, and tells a request's latest from those it replaced.
     std::uint64_t serial;
-    Flight* flight;
+    ReplayedRequest* request;
 
-    friend auto operator<=>(const Alarm&, const Alarm&) = default;
+    friend auto operator<=>(const Wakeup&, const Wakeup&) = default;
   };
 
-  Flight& spare_flight();
-  void follow(Flight& flight, admission::Step step);
-  void respond(Flight& flight);
-  void finish(Flight& flight);
-  void set_alarm(Flight& flight, WallTime time);
+  ReplayedRequest& spare_request();
+  void apply_step(ReplayedRequest& request, admission::Step step);
+  void respond(ReplayedRequest& request);
+  void finish(ReplayedRequest& request);
+  void schedule_wakeup(ReplayedRequest& request, WallTime time);
   void wake(std::uint64_t ticket) override;
 
   const admission::Policy& policy_;
@@ -64,10 +64,10 @@ class Replay final : private limit::Waker {
   limit::Registry registry_;
   admission::Limiter limiter_;
   // By ticket.
-  std::vector<std::unique_ptr<Flight>> flights_;
-  std::vector<Flight*> spare_;
-  std::priority_queue<Alarm, std::vector<Alarm>, std::greater<>> alarms_;
-  std::uint64_t alarm_count_ = 0;
+  std::vector<std::unique_ptr<ReplayedRequest>> requests_;
+  std::vector<ReplayedRequest*> spare_;
+  std::priority_queue<Wakeup, std::vector<Wakeup>, std::greater<>> wakeups_;
+  std::uint64_t wakeup_count_ = 0;
   WallTime now_;
   http::ResponseHead response_;
 };

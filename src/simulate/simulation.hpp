@@ -4,15 +4,15 @@
 #include <memory>
 #include <optional>
 
-#include "simulate/findings.hpp"
+#include "simulate/report.hpp"
 
 namespace penstock::simulate {
 
 struct Job {
-  // Gives a new snapshot of the config at each call.
+  // Loads a new policy at each call.
   std::function<std::shared_ptr<admission::Policy>()> load;
   std::vector<std::string> logs;
-  // Also replays the logs under each of the rival algorithms.
+  // Also replays the logs under each rate algorithm.
   bool compare = false;
   // Called now and then with the lines read, and their share of all if that is known.
   std::function<void(std::uint64_t, std::optional<double>)> on_progress;

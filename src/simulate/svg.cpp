@@ -42,14 +42,14 @@ polyline { fill: none; stroke-linejoin: round }
   patternTransform="rotate(-45)"><rect class="stripe" width="1.6" height="5"/></pattern>
 )svg";
 
-std::string escaped(std::string_view words) {
+std::string escaped(std::string_view label) {
   std::string text;
-  for (const char letter : printable(words)) {
-    switch (letter) {
+  for (const char character : printable(label)) {
+    switch (character) {
       case '&': text += "&amp;"; break;
       case '<': text += "&lt;"; break;
       case '>': text += "&gt;"; break;
-      default: text += letter;
+      default: text += character;
     }
   }
   return text;
@@ -69,9 +69,9 @@ Svg::Svg(double height, std::string_view title, std::string_view description)
   text({margin, 36}, "title", title);
 }
 
-void Svg::text(Point at, std::string_view style, std::string_view words) {
+void Svg::text(Point at, std::string_view style, std::string_view label) {
   text_ += std::format("<text class=\"{}\" x=\"{:.1f}\" y=\"{:.1f}\">{}</text>\n", style, at.x,
-                       at.y, escaped(words));
+                       at.y, escaped(label));
 }
 
 void Svg::line(const std::vector<Point>& points, std::string_view style) {

@@ -18,13 +18,13 @@ class Svg {
   static constexpr double width = 880;
   static constexpr double margin = 24;
 
-  // The description is for those who cannot see it.
+  // The description is for screen readers.
   Svg(double height, std::string_view title, std::string_view description);
 
-  void text(Point at, std::string_view style, std::string_view words);
+  void text(Point at, std::string_view style, std::string_view label);
   void line(const std::vector<Point>& points, std::string_view style);
   void box(Point corner, Point opposite, std::string_view style);
-  // Refused on top of admitted, standing on `foot`, which is the bar's left end.
+  // Refused on top of admitted, from `foot`, the bar's bottom left corner.
   void bar(Point foot, double bar_width, double admitted_height, double refused_height);
   // Explains the bars, and returns where the next entry of the legend may start.
   Point legend(Point at);

@@ -30,11 +30,11 @@ std::string totals_text(const Findings& findings) {
   return text;
 }
 
-std::string refusals_text(const LimitFindings& limit) {
+std::string refusals_text(const LimitReport& limit) {
   std::string text =
       std::format("  would refuse {} of {} ({})", with_commas(limit.refused),
                   pluralized(limit.requests, "request"), percent(limit.refused, limit.requests));
-  if (limit.refused == 0 || limit.is_shared) return text + "\n";
+  if (limit.refused == 0 || limit.is_for_all_callers) return text + "\n";
   text += std::format(", from {}{}:\n", limit.callers_are_exact ? "" : "over ",
                       pluralized(limit.callers, "caller"));
   for (const auto& [who, refused] : limit.most_refused) {
@@ -44,20 +44,20 @@ std::string refusals_text(const LimitFindings& limit) {
   return text;
 }
 
-std::string comparisons_text(const LimitFindings& limit) {
+std::string comparisons_text(const LimitReport& limit) {
   if (limit.comparisons.empty()) return {};
   const auto row = [&](auto... cells) {
     return std::format("  {:<16}{:>12}{:>8}{:>10}\n", cells...);
   };
-  std::string text = row("under", "refused", "share", limit.is_shared ? "" : "callers");
+  std::string text = row("under", "refused", "share", limit.is_for_all_callers ? "" : "callers");
   for (const auto& [algorithm, refused, callers] : limit.comparisons) {
     text += row(algorithm, with_commas(refused), percent(refused, limit.requests),
-                limit.is_shared ? "" : with_commas(callers));
+                limit.is_for_all_callers ? "" : with_commas(callers));
   }
   return text;
 }
 
-std::string limit_text(const LimitFindings& limit) {
+std::string limit_text(const LimitReport& limit) {
   std::string text = std::format("\n{}: {} ({}{})\n", limit.name, limit.description,
                                  limit.algorithm, limit.dry_run ? ", dry run" : "");
   if (!limit.lacks.empty()) {
@@ -75,11 +75,12 @@ std::string limit_text(const LimitFindings& limit) {
 
 std::string skipped_text(const Findings& findings) {
   std::string text;
-  for (const auto& [reason, count, samples] : findings.skipped) {
+  for (const auto& [reason, lines] : findings.skipped) {
+    const auto& [count, samples] = lines;
     text += std::format("\nLeft out {} of {}: {}\n", with_commas(count),
-                        pluralized(findings.lines, "line"), reason);
-    for (const auto& [place, start] : samples) {
-      text += std::format("  {}{}{}\n", place, start.empty() ? "" : ": ", start);
+                        pluralized(findings.lines, "line"), describe(reason));
+    for (const auto& [location, start] : samples) {
+      text += std::format("  {}{}{}\n", location, start.empty() ? "" : ": ", start);
     }
     if (count > samples.size())
       text += std::format("  and {} more\n", with_commas(count - samples.size()));
@@ -89,7 +90,7 @@ std::string skipped_text(const Findings& findings) {
 
 std::string to_text(const Findings& findings) {
   std::string text = totals_text(findings);
-  for (const LimitFindings& limit : findings.limits) text += limit_text(limit);
+  for (const LimitReport& limit : findings.limits) text += limit_text(limit);
   if (findings.limits.empty()) text += "\nThe config has no limit.\n";
   for (const std::string& note : findings.notes) text += std::format("\nNote: {}\n", note);
   return text + skipped_text(findings);
@@ -105,7 +106,7 @@ std::string to_text(const Boundary& boundary) {
       row("", "admitted", "refused", "most in " + approximate_text(boundary.burst()), "peak rate");
   for (const BoundaryTrial& trial : boundary.trials) {
     text += row(trial.name, with_commas(trial.admitted.size()), with_commas(trial.refused.size()),
-                with_commas(trial.most_admitted_within(boundary.burst())),
+                with_commas(trial.max_admitted_within(boundary.burst())),
                 with_commas(boundary.peak_rate(trial)) + "/" + boundary.period_text);
   }
   return text +

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "simulate/boundary.hpp"
-#include "simulate/findings.hpp"
+#include "simulate/report.hpp"
 
 // Results for a terminal.
 namespace penstock::simulate {
@@ -11,7 +11,7 @@ namespace penstock::simulate {
 std::string to_text(const Boundary& boundary);
 std::string to_text(const Findings& findings);
 
-// The part of the report that tells of the lines that were left out.
+// The part of the report about the lines that were left out.
 std::string skipped_text(const Findings& findings);
 
 }  // namespace penstock::simulate

@@ -1,5 +1,6 @@
 #include "simulate/timeline.hpp"
 
+#include <cassert>
 #include <initializer_list>
 
 namespace penstock::simulate {
@@ -16,6 +17,7 @@ Duration next_round_length(Duration length) {
 Timeline::Timeline(WallTime first) : start_(first - first.time_since_epoch() % width_) {}
 
 Bar& Timeline::at(WallTime time) {
+  assert(time >= start_);
   while (time - start_ >= width_ * std::int64_t{max_bars}) widen();
   const std::size_t index = (time - start_) / width_;
   if (index >= bars_.size()) bars_.resize(index + 1);

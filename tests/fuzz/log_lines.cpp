@@ -1,4 +1,3 @@
-
 #include <format>
 
 #include "base/text.hpp"
@@ -11,9 +10,9 @@ namespace {
 
 struct Log {
   std::string read(std::string_view line) {
-    logs::Entry entry;
-    if (const auto flaw = parser.parse(line, entry)) {
-      return std::format("flaw {}", static_cast<int>(*flaw));
+    logs::LogEntry entry;
+    if (const auto reason = parser.parse(line, entry)) {
+      return std::format("flaw {}", static_cast<int>(*reason));
     }
     std::string_view text = entry.text;
     require(text.ends_with('\n') && http::is_token(take_until(text, '\n')) &&
@@ -24,8 +23,8 @@ struct Log {
                        entry.duration.count(), entry.address.to_string(), entry.status, entry.text);
   }
 
-  logs::Contents contents{{{"host"}, {"user-agent"}, {"x-forwarded-for"}, {"k"}, {"<cost"}}};
-  logs::LineParser parser{contents};
+  logs::LogSchema schema{{{"host"}, {"user-agent"}, {"x-forwarded-for"}, {"k"}, {"<cost"}}};
+  logs::LineParser parser{schema};
 };
 
 void check_log(std::string_view input) {

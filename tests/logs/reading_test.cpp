@@ -14,16 +14,16 @@
 namespace penstock::logs {
 namespace {
 
-Contents usual_columns() {
+LogSchema usual_columns() {
   return {.columns = {{"host"}, {"x-forwarded-for"}, {"x-api-key"}, {"user-agent"}, {"<x-cost"}}};
 }
 
-// "TIME ADDRESS STATUS MILLISECONDS METHOD|TARGET|HEADER|", or the number of the flaw.
+// "TIME ADDRESS STATUS MILLISECONDS METHOD|TARGET|HEADER|", or the number of the SkipReason.
 std::string parsed(std::string_view line) {
-  Contents contents = usual_columns();
-  Entry entry;
-  if (const auto flaw = LineParser(contents).parse(line, entry)) {
-    return std::to_string(static_cast<int>(*flaw));
+  LogSchema schema = usual_columns();
+  LogEntry entry;
+  if (const auto reason = LineParser(schema).parse(line, entry)) {
+    return std::to_string(static_cast<int>(*reason));
   }
   std::ranges::replace(entry.text, '\n', '|');
   return utc_text(entry.time, "%H:%M:%E3S ") + entry.address.to_string() + " " +
@@ -31,7 +31,7 @@ std::string parsed(std::string_view line) {
          std::to_string(entry.duration / std::chrono::milliseconds(1)) + " " + entry.text;
 }
 
-std::string flawed(Flaw flaw) { return std::to_string(static_cast<int>(flaw)); }
+std::string skipped_for(SkipReason reason) { return std::to_string(static_cast<int>(reason)); }
 
 std::string stamped(std::string_view text) {
   const auto stamp = TimestampParser().parse(text);
@@ -47,7 +47,7 @@ std::string line_at(std::int64_t millisecond) {
 std::vector<WallTime> times_in(LogStream& stream) {
   std::vector<WallTime> times;
   for (auto batch = stream.next_batch(); !batch.empty(); batch = stream.next_batch()) {
-    for (const Entry* entry : batch) times.push_back(entry->time);
+    for (const LogEntry* entry : batch) times.push_back(entry->time);
   }
   return times;
 }
@@ -90,11 +90,14 @@ TEST_CASE("The common format and its extensions are read") {
   CHECK(parsed("unix: - -" + time + R"("OPTIONS * HTTP/1.0" 200 1)") ==
         "15:04:05.000 127.0.0.1 200 0 OPTIONS|*|");
 
-  CHECK(parsed("192.0.2.1 - -" + time + R"("\x16\x03\x01" 400 0)") == flawed(Flaw::no_request));
-  CHECK(parsed("192.0.2.1 - -" + time + R"("-" 408 0)") == flawed(Flaw::no_request));
-  CHECK(parsed("192.0.2.1 - -" + time + R"("GET /cut)") == flawed(Flaw::unknown_format));
-  CHECK(parsed("a.test - -" + time + R"("GET / HTTP/1.1" 200 1)") == flawed(Flaw::bad_address));
-  CHECK(parsed(R"(192.0.2.1 - - [noon] "GET / HTTP/1.1" 200 1)") == flawed(Flaw::no_time));
+  CHECK(parsed("192.0.2.1 - -" + time + R"("\x16\x03\x01" 400 0)") ==
+        skipped_for(SkipReason::no_request));
+  CHECK(parsed("192.0.2.1 - -" + time + R"("-" 408 0)") == skipped_for(SkipReason::no_request));
+  CHECK(parsed("192.0.2.1 - -" + time + R"("GET /cut)") == skipped_for(SkipReason::unknown_format));
+  CHECK(parsed("a.test - -" + time + R"("GET / HTTP/1.1" 200 1)") ==
+        skipped_for(SkipReason::bad_address));
+  CHECK(parsed(R"(192.0.2.1 - - [noon] "GET / HTTP/1.1" 200 1)") ==
+        skipped_for(SkipReason::no_time));
 }
 
 TEST_CASE("JSON lines are read by each server's names") {
@@ -133,24 +136,24 @@ TEST_CASE("JSON lines are read by each server's names") {
     CHECK(parsed(R"({"ts":1798902245,"method":"GET","uri":"/\nx-api-key:k"})") ==
           "15:04:05.000 :: 200 0 GET|/|");
   }
-  CHECK(parsed(R"({"ts":1798902245,"msg":"serving"})") == flawed(Flaw::no_request));
-  CHECK(parsed(R"({"ts":1798902245,"uri":"\x22"})") == flawed(Flaw::bad_json));
-  CHECK(parsed(R"({"ts":1798902245}{"ts":1798902246})") == flawed(Flaw::bad_json));
+  CHECK(parsed(R"({"ts":1798902245,"msg":"serving"})") == skipped_for(SkipReason::no_request));
+  CHECK(parsed(R"({"ts":1798902245,"uri":"\x22"})") == skipped_for(SkipReason::bad_json));
+  CHECK(parsed(R"({"ts":1798902245}{"ts":1798902246})") == skipped_for(SkipReason::bad_json));
 }
 
 TEST_CASE("A damaged line leaves no trace on the next") {
   const std::string good = GENERATE(
       R"(a:1 192.0.2.1 - - [02/Jan/2027:15:04:05 +0000] "GET /\x41 HTTP/1.1" 200 1 "-" "a\"b" "::1")",
       R"({"ts":1798902245.5,"request":{"method":"GET","uri":"/\u0041","headers":{"X-Api-Key":["k"]}}})");
-  Contents contents = usual_columns();
-  LineParser parser(contents);
-  Entry expected;
+  LogSchema schema = usual_columns();
+  LineParser parser(schema);
+  LogEntry expected;
   REQUIRE(!parser.parse(good, expected));
   std::mt19937 random(1);
   for (int round = 0; round < 2000; ++round) {
     std::string damaged = good.substr(0, round % 2 == 0 ? good.size() : 1 + random() % good.size());
     damaged[random() % damaged.size()] = good[random() % good.size()];
-    Entry entry;
+    LogEntry entry;
     parser.parse(damaged, entry);
     REQUIRE(!parser.parse(good, entry));
     REQUIRE((entry.text == expected.text && entry.time == expected.time));
@@ -175,9 +178,9 @@ TEST_CASE("An overlong line is counted once, and the next is read") {
   const testing::Scratch scratch;
   const std::size_t size = LineReader::max_line_size + GENERATE(0, 2'500'000);
   LogStream stream({scratch.write("log", std::string(size, 'x') + "\n" + line_at(0))}, {});
-  CHECK(stream.next_batch().front()->place.line == 2);
-  CHECK(stream.omissions().size() == 1);
-  CHECK(stream.omissions().at(Flaw::too_long).count == 1);
+  CHECK(stream.next_batch().front()->location.line == 2);
+  CHECK(stream.skipped().size() == 1);
+  CHECK(stream.skipped().at(SkipReason::too_long).count == 1);
 }
 
 TEST_CASE("A gzip file is read, and one that is cut short is an error") {
@@ -214,7 +217,7 @@ TEST_CASE("Files are merged by time, and stray lines are put in their place") {
     return next - one != std::chrono::milliseconds(1);
   };
   CHECK((std::ranges::adjacent_find(times, is_gap) == times.end()));
-  CHECK(stream.omissions().at(Flaw::out_of_order).count == 1);
+  CHECK(stream.skipped().at(SkipReason::out_of_order).count == 1);
 }
 
 TEST_CASE("Requests that share a whole second are spread over it") {

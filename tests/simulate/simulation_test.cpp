@@ -36,7 +36,7 @@ Findings simulated(const std::string& yaml, const std::string& log, bool compare
   return run({load, {scratch.write("log", log)}, compare});
 }
 
-std::string compared(const LimitFindings& limit) {
+std::string compared(const LimitReport& limit) {
   std::string text;
   for (const auto& [algorithm, refused, callers] : limit.comparisons) {
     text += std::format("{} {}; ", algorithm, refused);
@@ -148,14 +148,14 @@ TEST_CASE("Whole seconds are noted only where they are too coarse") {
 }
 
 TEST_CASE("The most refused caller is found among more callers than are kept") {
-  LimitScore score{nullptr, Timeline(WallTime())};
-  for (std::uint64_t key = 1; key <= 2 * LimitScore::max_callers; ++key) {
-    score.record_refusal({{key, 0}, {}, {0, key}});
-    if (key % 1000 == 0) score.record_refusal({{0, 1}, {}, {1, 7}});
+  LimitStats stats{nullptr, Timeline(WallTime())};
+  for (std::uint64_t key = 1; key <= 2 * LimitStats::max_callers; ++key) {
+    stats.record_refusal({{key, 0}, {}, {0, key}});
+    if (key % 1000 == 0) stats.record_refusal({{0, 1}, {}, {1, 7}});
   }
-  CHECK(!score.ranking.is_exact());
-  CHECK(score.most_refused(2).at(0).payload.place.file == 1);
-  CHECK(score.most_refused(2).at(0).count == 200);
+  CHECK(!stats.ranking.is_exact());
+  CHECK(stats.most_refused(2).at(0).payload.location.file == 1);
+  CHECK(stats.most_refused(2).at(0).count == 200);
 }
 
 TEST_CASE("A timeline loses no count as it widens") {

@@ -12,23 +12,23 @@
 
 namespace penstock::logs {
 
-// Something that the user gave cannot be used. The message says what, and how to mend it.
+// The user's input cannot be used. The message says why, and how to fix it.
 struct BadInput : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
-struct Place {
+struct LineLocation {
   // An index into the paths that were given.
   std::size_t file = 0;
   std::uint64_t line = 0;
 };
 
-// One request, as far as a log tells of it.
-struct Entry {
+// One request, as far as the log records it.
+struct LogEntry {
   // When it arrived.
   WallTime time;
   Duration duration{};
-  Place place;
+  LineLocation location;
   IpAddress address;
   unsigned status = 200;
   bool is_in_whole_seconds = false;
@@ -37,9 +37,9 @@ struct Entry {
   std::string text;
 };
 
-// So many entries outgrow the processor's caches. A loop over them calls this with two that it will
-// come to, the first one sooner.
-inline void prefetch(const Entry* near, const Entry* far) {
+// A batch of entries does not fit in the CPU's caches. A loop over one calls this with two entries
+// ahead of it, `near` before `far`.
+inline void prefetch(const LogEntry* near, const LogEntry* far) {
   __builtin_prefetch(near->text.data());
   __builtin_prefetch(far);
   __builtin_prefetch(&far->text);
@@ -47,8 +47,8 @@ inline void prefetch(const Entry* near, const Entry* far) {
 
 // A header that a config reads.
 struct Column {
-  // Starts the name of a response's header, in `name` and in Entry::text.
-  static constexpr char response_mark = '<';
+  // Starts the name of a response's header, in `name` and in LogEntry::text.
+  static constexpr char response_prefix = '<';
 
   // Lower case.
   std::string name;
@@ -56,7 +56,7 @@ struct Column {
 };
 
 // The headers to look for, and what the log has been seen to record so far.
-struct Contents {
+struct LogSchema {
   std::vector<Column> columns{{"host"}};
   bool has_address = false;
   // The address is the caller's own, behind any proxies.

@@ -1,4 +1,4 @@
-#include "simulate/rivals.hpp"
+#include "simulate/algorithms.hpp"
 
 #include <algorithm>
 #include <set>
@@ -26,8 +26,8 @@ void drop_burst(limit::Allowance& allowance) { allowance.capacity = allowance.qu
 }  // namespace
 
 std::string_view name_of(Algorithm algorithm) {
-  const auto rival = std::ranges::find(rivals, algorithm, &Rival::algorithm);
-  return rival == rivals.end() ? "concurrency" : rival->name;
+  const auto found = std::ranges::find(rate_algorithms, algorithm, &NamedAlgorithm::algorithm);
+  return found == rate_algorithms.end() ? "concurrency" : found->name;
 }
 
 void switch_algorithm(admission::Policy& policy, Algorithm algorithm) {

@@ -5,19 +5,20 @@
 
 #include "admission/policy.hpp"
 
-// The algorithms that can stand in for one another.
+// The rate algorithms, any of which can replace another in a replay.
 namespace penstock::simulate {
 
-struct Rival {
+struct NamedAlgorithm {
   limit::Algorithm algorithm;
   std::string_view name;
 };
 
-inline constexpr std::array rivals{Rival{limit::Algorithm::fixed_window, "fixed-window"},
-                                   Rival{limit::Algorithm::sliding_window, "sliding-window"},
-                                   Rival{limit::Algorithm::token_bucket, "token-bucket"}};
+inline constexpr std::array rate_algorithms{
+    NamedAlgorithm{limit::Algorithm::fixed_window, "fixed-window"},
+    NamedAlgorithm{limit::Algorithm::sliding_window, "sliding-window"},
+    NamedAlgorithm{limit::Algorithm::token_bucket, "token-bucket"}};
 
-// As the config spells it.
+// Its name in the config.
 std::string_view name_of(limit::Algorithm algorithm);
 
 // Gives this algorithm, with its defaults, to every rate limit that has another.

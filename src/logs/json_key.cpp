@@ -1,4 +1,4 @@
-#include "logs/json_names.hpp"
+#include "logs/json_key.hpp"
 
 #include <algorithm>
 #include <array>
@@ -11,25 +11,25 @@ namespace {
 using namespace std::chrono_literals;
 
 // Callers can invent header names without end.
-constexpr std::size_t most_meaningless_keys = 256;
+constexpr std::size_t max_unknown_keys = 256;
 
 // Each list is in order of preference.
-constexpr auto names = std::to_array<std::pair<Role, std::string_view>>({
-    {Role::start_time, "start_time startutc startlocal"},
-    {Role::end_time, "msec ts timestamp time_iso8601 time time_local datetime date"},
-    {Role::request_line, "request"},
-    {Role::method, "request_method request.method requestmethod method http_method"},
-    {Role::target, "request_uri request.uri requestpath x_envoy_origin_path"},
-    {Role::path, "path uri url"},
-    {Role::query, "args query_string request_query query"},
-    {Role::host, "host http_host request.host requesthost authority vhost server_name"},
-    {Role::peer,
+constexpr auto names = std::to_array<std::pair<FieldRole, std::string_view>>({
+    {FieldRole::start_time, "start_time startutc startlocal"},
+    {FieldRole::end_time, "msec ts timestamp time_iso8601 time time_local datetime date"},
+    {FieldRole::request_line, "request"},
+    {FieldRole::method, "request_method request.method requestmethod method http_method"},
+    {FieldRole::target, "request_uri request.uri requestpath x_envoy_origin_path"},
+    {FieldRole::path, "path uri url"},
+    {FieldRole::query, "args query_string request_query query"},
+    {FieldRole::host, "host http_host request.host requesthost authority vhost server_name"},
+    {FieldRole::peer,
      "remote_addr request.remote_ip request.remote_addr clientaddr "
      "downstream_direct_remote_address downstream_remote_address remote_ip remote_address"},
-    {Role::client, "request.client_ip clienthost client_ip client_addr client ip"},
-    {Role::status, "status downstreamstatus response_code status_code response_status"},
-    {Role::seconds, "request_time"},
-    {Role::duration, "duration"},
+    {FieldRole::client, "request.client_ip clienthost client_ip client_addr client ip"},
+    {FieldRole::status, "status downstreamstatus response_code status_code response_status"},
+    {FieldRole::seconds, "request_time"},
+    {FieldRole::duration, "duration"},
 });
 
 constexpr auto duration_units = std::to_array<std::pair<std::string_view, Duration>>({
@@ -38,13 +38,13 @@ constexpr auto duration_units = std::to_array<std::pair<std::string_view, Durati
     {"start_time", 1ms},   // Envoy
 });
 
-// What stands before a header's name.
+// What comes before a header's name.
 constexpr auto request_prefixes = std::to_array<std::string_view>(
     {"", "http_", "request_", "request.headers.", "headers.", "request_headers."});
 constexpr auto response_prefixes = std::to_array<std::string_view>(
     {"sent_http_", "upstream_http_", "resp_headers.", "downstream_", "origin_"});
 
-std::string plain(std::string_view key) {
+std::string normalized(std::string_view key) {
   // Logstash's @timestamp, and HTTP/2's :authority.
   if (key.starts_with('@') || key.starts_with(':')) key.remove_prefix(1);
   std::string text = to_lower(key);
@@ -53,8 +53,8 @@ std::string plain(std::string_view key) {
 }
 
 bool names_column(std::string_view path, const Column& column) {
-  const bool is_response = column.name.starts_with(Column::response_mark);
-  const std::string name = plain(std::string_view(column.name).substr(is_response ? 1 : 0));
+  const bool is_response = column.name.starts_with(Column::response_prefix);
+  const std::string name = normalized(std::string_view(column.name).substr(is_response ? 1 : 0));
   if (!path.ends_with(name)) return false;
   path.remove_suffix(name.size());
   return (is_response ? std::ranges::count(response_prefixes, path)
@@ -63,20 +63,20 @@ bool names_column(std::string_view path, const Column& column) {
 
 }  // namespace
 
-JsonKey* JsonKey::search(std::string_view spelled, Contents& contents) {
-  next_ = std::ranges::find(children_, spelled, &JsonKey::spelled_) - children_.begin();
+JsonKey* JsonKey::search(std::string_view name, LogSchema& schema) {
+  next_ = std::ranges::find(children_, name, &JsonKey::name_) - children_.begin();
   if (next_ == children_.size()) {
     JsonKey key;
-    key.spelled_ = spelled;
-    key.path_ = (path_.empty() ? "" : path_ + ".") + plain(spelled);
-    const std::size_t most = most_meaningless_keys * (key.interpret(contents) ? 2 : 1);
-    if (children_.size() >= most) return nullptr;
+    key.name_ = name;
+    key.path_ = (path_.empty() ? "" : path_ + ".") + normalized(name);
+    const std::size_t max_keys = max_unknown_keys * (key.interpret(schema) ? 2 : 1);
+    if (children_.size() >= max_keys) return nullptr;
     children_.push_back(std::move(key));
   }
   return &children_[next_++];
 }
 
-bool JsonKey::interpret(Contents& contents) {
+bool JsonKey::interpret(LogSchema& schema) {
   for (const auto& [path, unit] : duration_units) {
     if (path == path_) duration_unit = unit;
   }
@@ -87,9 +87,9 @@ bool JsonKey::interpret(Contents& contents) {
       return true;
     }
   }
-  for (Column& candidate : contents.columns) {
+  for (Column& candidate : schema.columns) {
     if (!names_column(path_, candidate)) continue;
-    role = &candidate == &contents.host() ? Role::host : Role::header;
+    role = &candidate == &schema.host() ? FieldRole::host : FieldRole::header;
     column = &candidate;
     return true;
   }

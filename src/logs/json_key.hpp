@@ -4,12 +4,12 @@
 #include <string_view>
 #include <vector>
 
-#include "logs/entry.hpp"
+#include "logs/log_entry.hpp"
 
 // What the keys of a JSON log mean.
 namespace penstock::logs {
 
-enum class Role {
+enum class FieldRole {
   start_time,
   end_time,
   request_line,
@@ -20,7 +20,7 @@ enum class Role {
   query,
   host,
   peer,
-  // Whom the server took for the client, having read the forwarding headers.
+  // The client's address, as the server worked it out from forwarding headers.
   client,
   status,
   seconds,
@@ -36,26 +36,26 @@ class JsonKey {
   // The root.
   JsonKey() = default;
 
-  // Null past the most that are remembered, unless it means something.
-  JsonKey* child(std::string_view spelled, Contents& contents) {
+  // Null if too many keys are remembered already. Keys with a role get extra room.
+  JsonKey* child(std::string_view name, LogSchema& schema) {
     // Lines mostly repeat the keys of the one before, in the same order.
     if (next_ >= children_.size()) next_ = 0;
-    if (!children_.empty() && children_[next_].spelled_ == spelled) return &children_[next_++];
-    return search(spelled, contents);
+    if (!children_.empty() && children_[next_].name_ == name) return &children_[next_++];
+    return search(name, schema);
   }
 
-  Role role = Role::none;
+  FieldRole role = FieldRole::none;
   // Of several keys in one role, the lowest rank counts.
   unsigned rank = 0;
   Column* column = nullptr;
-  // Set on a key by which a server can be told: the unit of that server's `duration`.
+  // Set on a key that identifies the server: the unit of that server's `duration`.
   Duration duration_unit{};
 
  private:
-  JsonKey* search(std::string_view spelled, Contents& contents);
-  bool interpret(Contents& contents);
+  JsonKey* search(std::string_view name, LogSchema& schema);
+  bool interpret(LogSchema& schema);
 
-  std::string spelled_;
+  std::string name_;
   // The keys from the root, joined by dots, in lower case and with `_` for `-`.
   std::string path_;
   std::vector<JsonKey> children_;

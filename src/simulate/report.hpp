@@ -1,11 +1,13 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
-#include "simulate/score.hpp"
+#include "logs/log_stream.hpp"
+#include "simulate/replay_stats.hpp"
 
-// What a simulation found. Every text in it is printable().
+// The result of a simulation. Every string in it is safe to print.
 namespace penstock::simulate {
 
 struct RefusedCaller {
@@ -14,20 +16,20 @@ struct RefusedCaller {
   std::uint64_t refused = 0;
 };
 
-// How the same log fares under another algorithm.
+// The result of the same log under another algorithm.
 struct Comparison {
   std::string_view algorithm;
   std::uint64_t refused = 0;
   std::size_t callers = 0;
 };
 
-struct LimitFindings {
+struct LimitReport {
   std::string name;
   // "5 per second, for each IP address"
   std::string description;
   std::string_view algorithm;
   bool dry_run = false;
-  bool is_shared = false;
+  bool is_for_all_callers = false;
   // What the log does not record. Unless this is empty, the limit took no part.
   std::vector<std::string> lacks;
 
@@ -42,24 +44,13 @@ struct LimitFindings {
   Timeline timeline{WallTime()};
 };
 
-struct SkippedLines {
-  struct Sample {
-    std::string place;
-    std::string start;
-  };
-
-  std::string_view reason;
-  std::uint64_t count = 0;
-  std::vector<Sample> samples;
-};
-
 struct Findings {
   std::uint64_t lines = 0;
-  std::vector<SkippedLines> skipped;
+  std::map<logs::SkipReason, logs::SkippedLines> skipped;
   WallTime first;
   WallTime last;
   Totals totals;
-  std::vector<LimitFindings> limits;
+  std::vector<LimitReport> limits;
   std::vector<std::string> notes;
 };
 

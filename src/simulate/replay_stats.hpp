@@ -12,10 +12,10 @@ struct RefusedKey {
   Digest key;
   identity::KeyLabel label;
   // A line that has this key.
-  logs::Place place;
+  logs::LineLocation location;
 };
 
-struct LimitScore {
+struct LimitStats {
   static constexpr std::uint32_t max_callers = 100'000;
   using Ranking = TopN<RefusedKey, max_callers>;
 
@@ -49,22 +49,24 @@ struct Totals {
 };
 
 // Counts what a replay decides.
-class Score final : public Replay::Observer {
+class ReplayStats final : public Replay::Observer {
  public:
-  Score(const admission::Policy& policy, WallTime first);
+  ReplayStats(const admission::Policy& policy, WallTime first);
 
-  void on_decision(const logs::Entry& entry, const admission::RequestContext& context,
+  void on_decision(const logs::LogEntry& entry, const admission::RequestContext& context,
                    WallTime now) override;
   // Makes every timeline reach the log's end.
-  void close(WallTime last);
+  void close(WallTime last) {
+    for (LimitStats& stats : limits_) stats.timeline.at(last);
+  }
 
   const Totals& totals() const { return totals_; }
   // In the config's order, and then the built-in limit.
-  const std::vector<LimitScore>& limits() const { return limits_; }
+  const std::vector<LimitStats>& limits() const { return limits_; }
 
  private:
   Totals totals_;
-  std::vector<LimitScore> limits_;
+  std::vector<LimitStats> limits_;
 };
 
 }  // namespace penstock::simulate

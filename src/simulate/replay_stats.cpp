@@ -1,33 +1,33 @@
-#include "simulate/score.hpp"
+#include "simulate/replay_stats.hpp"
 
 #include <algorithm>
 #include <tuple>
 
 namespace penstock::simulate {
 
-void LimitScore::record_refusal(const RefusedKey& caller) {
+void LimitStats::record_refusal(const RefusedKey& caller) {
   ++refused;
   if (auto& entry = ranking.add(caller.key); entry.count == 1) entry.payload = caller;
 }
 
-std::vector<LimitScore::Ranking::Entry> LimitScore::most_refused(std::size_t count) const {
+std::vector<LimitStats::Ranking::Entry> LimitStats::most_refused(std::size_t count) const {
   std::vector<Ranking::Entry> top(std::min(count, ranking.entries().size()));
   const auto rank = [](const Ranking::Entry& entry) {
-    const logs::Place& place = entry.payload.place;
-    return std::tuple(-static_cast<std::int64_t>(entry.count), place.file, place.line);
+    const logs::LineLocation& location = entry.payload.location;
+    return std::tuple(-static_cast<std::int64_t>(entry.count), location.file, location.line);
   };
   std::ranges::partial_sort_copy(ranking.entries(), top, {}, rank, rank);
   return top;
 }
 
-Score::Score(const admission::Policy& policy, WallTime first) {
+ReplayStats::ReplayStats(const admission::Policy& policy, WallTime first) {
   for (const admission::Limit* limit : policy.every_limit()) {
     limits_.push_back({limit, Timeline(first)});
   }
 }
 
-void Score::on_decision(const logs::Entry& entry, const admission::RequestContext& context,
-                        WallTime now) {
+void ReplayStats::on_decision(const logs::LogEntry& entry, const admission::RequestContext& context,
+                              WallTime now) {
   using admission::Outcome;
   switch (context.outcome) {
     case Outcome::limited: ++totals_.refused; break;
@@ -42,19 +42,17 @@ void Score::on_decision(const logs::Entry& entry, const admission::RequestContex
   }
 
   for (const auto& [matched, decided] : context.limits()) {
-    LimitScore& score = limits_[matched.limit->position];
-    Bar& bar = score.timeline.at(entry.time);
-    ++score.requests;
-    if (matched.label.key_was_missing) ++score.keyless;
-    ++(decided.result.lacked_room ? bar.refused : bar.admitted);
+    LimitStats& stats = limits_[matched.limit->position];
+    Bar& bar = stats.timeline.at(entry.time);
+    ++stats.requests;
+    if (matched.label.key_was_missing) ++stats.keyless;
     if (decided.result.lacked_room) {
-      score.record_refusal({decided.result.key, matched.label, entry.place});
+      ++bar.refused;
+      stats.record_refusal({decided.result.key, matched.label, entry.location});
+    } else {
+      ++bar.admitted;
     }
   }
-}
-
-void Score::close(WallTime last) {
-  for (LimitScore& score : limits_) score.timeline.at(last);
 }
 
 }  // namespace penstock::simulate
