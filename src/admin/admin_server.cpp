@@ -31,7 +31,7 @@ AdminServer::AdminServer(net::Socket listener, GatewayView view, Reload reload,
     : view_(std::move(view)),
       reload_(std::move(reload)),
       store_(loop_, open_store(loop_)),
-      side_server_(loop_, std::move(listener), *this, timeouts, max_connections) {}
+      internal_server_(loop_, std::move(listener), *this, timeouts, max_connections) {}
 
 void AdminServer::start() {
   assert(!thread_.joinable());
@@ -45,12 +45,12 @@ AdminServer::~AdminServer() {
 }
 
 void AdminServer::drain(std::function<void()> then) {
-  loop_.post([this, then = std::move(then)] { side_server_.drain(then); });
+  loop_.post([this, then = std::move(then)] { internal_server_.drain(then); });
 }
 
 void AdminServer::configure(const AdminSettings& settings,
                             const std::shared_ptr<const telemetry::Metrics>& metrics,
-                            const std::vector<std::shared_ptr<upstream::Target>>& targets) {
+                            const std::vector<std::shared_ptr<upstream::UpstreamState>>& targets) {
   loop_.post([this, settings, metrics, targets] {
     view_.settings = settings;
     view_.metrics = metrics;

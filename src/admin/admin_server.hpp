@@ -7,7 +7,7 @@
 #include "admin/admin_request.hpp"
 #include "admin/gateway_view.hpp"
 #include "admin/store_client.hpp"
-#include "proxy/side_server.hpp"
+#include "proxy/internal_server.hpp"
 
 namespace penstock::admin {
 
@@ -27,11 +27,11 @@ class AdminServer final : http::RequestHandler {
   // Stops listening, and calls back when its connections have closed.
   void drain(std::function<void()> then);
 
-  const net::Endpoint& endpoint() const { return side_server_.endpoint(); }
+  const net::Endpoint& endpoint() const { return internal_server_.endpoint(); }
 
   void configure(const AdminSettings& settings,
                  const std::shared_ptr<const telemetry::Metrics>& metrics,
-                 const std::vector<std::shared_ptr<upstream::Target>>& targets);
+                 const std::vector<std::shared_ptr<upstream::UpstreamState>>& targets);
   // No errors means that it worked.
   void record_reload(std::vector<std::string> errors);
   void set_ready(bool is_ready) { is_ready_ = is_ready; }
@@ -47,7 +47,7 @@ class AdminServer final : http::RequestHandler {
   GatewayView view_;
   Reload reload_;
   StoreClient store_;
-  proxy::SideServer side_server_;
+  proxy::InternalServer internal_server_;
   std::atomic<bool> is_ready_ = false;
   std::thread thread_;
 };

@@ -61,18 +61,19 @@ class LimitsReport {
   void add(const Limit& limit, bool in_detail) {
     const auto& counts = metrics_->of(limit);
     const bool is_shared = metrics_->policy().shares(limit);
-    json::object object{{"name", limit.name},
-                        {"description", describe_rates(limit) + ", " + describe_counters(limit)},
-                        {"per", limit.per_text_as_written()},
-                        {"dry_run", limit.dry_run},
-                        {"shared", is_shared},
-                        {"keys", limit.counters->size()},
-                        {"admitted", counts.total(&LimitCounts::admitted)},
-                        {"refused", counts.total(&LimitCounts::refused)},
-                        {"would_refuse", limit.counters->tally().total(limit::Event::would_refuse)},
-                        {"usage", nullptr},
-                        {"busiest", json::array()},
-                        {"most_refused", json::array()}};
+    json::object object{
+        {"name", limit.name},
+        {"description", describe_rates(limit) + ", " + describe_counters(limit)},
+        {"per", limit.per_text_as_written()},
+        {"dry_run", limit.dry_run},
+        {"shared", is_shared},
+        {"keys", limit.counters->size()},
+        {"admitted", counts.total(&LimitCounts::admitted)},
+        {"refused", counts.total(&LimitCounts::refused)},
+        {"would_refuse", limit.counters->events().total(limit::Event::would_refuse)},
+        {"usage", nullptr},
+        {"busiest", json::array()},
+        {"most_refused", json::array()}};
     if (limit.per.empty() && (in_detail || !is_shared)) {
       add_placeholder(object["usage"].emplace_object(),
                       CounterFinder(*metrics_, limit, now_).candidates({})[0]);

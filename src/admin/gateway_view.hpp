@@ -8,10 +8,10 @@
 
 #include "admin/settings.hpp"
 #include "net/memory_budget.hpp"
-#include "shared/status.hpp"
+#include "shared/store_status.hpp"
 #include "telemetry/access_log.hpp"
 #include "telemetry/metrics.hpp"
-#include "upstream/target.hpp"
+#include "upstream/upstream_state.hpp"
 
 namespace penstock::admin {
 
@@ -20,7 +20,7 @@ struct GatewayView {
   // These last as long as the gateway does, and are safe to use from any thread.
   const telemetry::AccessLog& access_log;
   // Null if there is none.
-  shared::Status* store = nullptr;
+  shared::StoreStatus* store = nullptr;
   const net::MemoryBudget& memory;
   std::size_t max_connections = 0;
   std::function<std::size_t()> count_connections;
@@ -31,7 +31,7 @@ struct GatewayView {
   // These change at each reload.
   AdminSettings settings;
   std::shared_ptr<const telemetry::Metrics> metrics;
-  std::vector<std::shared_ptr<upstream::Target>> targets;
+  std::vector<std::shared_ptr<upstream::UpstreamState>> targets;
 
   WallTime started = Instant::now().wall;
   WallTime last_reload = started;

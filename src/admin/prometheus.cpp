@@ -122,7 +122,7 @@ void add_limits(MetricsWriter& out, const telemetry::Metrics& metrics) {
     for (const Limit* limit : limits) out.add(labels[limit->position], value_of(*limit));
   };
   const auto tally_of = [](Event event) {
-    return [event](const Limit& limit) { return limit.counters->tally().total(event); };
+    return [event](const Limit& limit) { return limit.counters->events().total(event); };
   };
   add("penstock_limit_admitted_total", "Requests that were charged to the limit and forwarded.",
       [&](const Limit& limit) { return metrics.of(limit).total(&LimitCounts::admitted); });
@@ -154,7 +154,7 @@ void add_upstreams(MetricsWriter& out, const GatewayView& view) {
   }
 }
 
-void add_store(MetricsWriter& out, const shared::Status& store) {
+void add_store(MetricsWriter& out, const shared::StoreStatus& store) {
   out.add_single("penstock_store_up", "0 while any part of the store cannot be used.",
                  +store.is_up());
   out.add_single("penstock_store_outages_total", "Times that the store went down.",

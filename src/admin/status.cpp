@@ -37,7 +37,7 @@ json::array upstream_health(const GatewayView& view) {
   return upstreams;
 }
 
-json::value store_health(const shared::Status* store) {
+json::value store_health(const shared::StoreStatus* store) {
   if (store == nullptr) return nullptr;
   constexpr std::array actions{"local", "allow", "deny"};
   return json::object{

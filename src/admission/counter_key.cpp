@@ -93,7 +93,7 @@ limit::CounterCheck make_check(const Policy& policy, const Limit& limit, const C
           .ban = is_everyones ? Duration() : limit.ban,
           .provisional = terms.cost.is_reservation() || terms.count_statuses != nullptr,
           .dry_run = limit.dry_run,
-          .privileged = is_everyones || key.label.kind == KeyLabel::Kind::client,
+          .never_overflows = is_everyones || key.label.kind == KeyLabel::Kind::client,
           .is_shared = policy.shares(limit),
           .fingerprint = key.fingerprint};
 }

@@ -101,7 +101,7 @@ NamedCounter find_counter(const Policy& policy, const Limit& limit, const KeyInf
   counter.check.dry_run = false;
   if (limit::is_overflow_key(info.key)) {
     counter.name = "several, past max_keys";
-    counter.check.privileged = true;
+    counter.check.never_overflows = true;
   } else if (!info.route.empty()) {
     counter.name = (limit.per.size() == 1 ? "" : counter.name + " on ") + info.route;
   }

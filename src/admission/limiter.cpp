@@ -21,7 +21,7 @@ Step reply(RequestContext& context, Outcome outcome) {
 }
 
 void count_would_refuse(const MatchedLimit& matched, const limit::CounterResult& result) {
-  matched.limit->counters->tally().add(limit::Event::would_refuse);
+  matched.limit->counters->events().add(limit::Event::would_refuse);
   if (!log::enabled(log::Level::debug)) return;
   log::debug("dry run: limit {} would refuse {}", matched.limit->quoted_name,
              matched.label.text(result.key));

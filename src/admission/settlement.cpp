@@ -73,7 +73,7 @@ void Settlement::settle_on_meter(std::size_t index, bool response_complete, Inst
   const limit::CounterCheck& check = entries_[index].check;
   const auto figure = has_response_ ? meters_[index]->total() : std::nullopt;
   if (!figure && limits_[index].terms->cost.is_reservation()) {
-    check.counters->tally().add(limit::Event::missing_cost);
+    check.counters->events().add(limit::Event::missing_cost);
   }
   // The figure in a response that broke off may be a running total.
   const limit::Units least = response_complete ? 0 : check.cost;

@@ -26,7 +26,7 @@ struct ServeOptions {
   // Use the built-in echo API as every upstream, and print what to try.
   bool demo = false;
   // For an upgrade.
-  handover::Command command;
+  handover::CommandLine command;
 };
 
 // `penstock run` and `penstock demo`.

@@ -60,12 +60,12 @@ class Echo final : public net::LoopOwned, public http::StreamListener {
 // Only the gateway calls, and it bounds its own connections.
 EchoApi::EchoApi(net::Loop& loop)
     : loop_(loop),
-      side_server_(loop, net::open_listener(IpAddress::parse("127.0.0.1"), 0), *this,
-                   {default_timeouts.idle, default_timeouts.idle, default_timeouts.stall},
-                   SIZE_MAX) {}
+      internal_server_(loop, net::open_listener(IpAddress::parse("127.0.0.1"), 0), *this,
+                       {default_timeouts.idle, default_timeouts.idle, default_timeouts.stall},
+                       SIZE_MAX) {}
 
 upstream::ServerAddress EchoApi::server() const {
-  return server::local_server_address(side_server_.endpoint());
+  return server::local_server_address(internal_server_.endpoint());
 }
 
 void EchoApi::on_request(http::ClientStream& stream, http::RequestHead& head) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "proxy/side_server.hpp"
+#include "proxy/internal_server.hpp"
 #include "upstream/settings.hpp"
 
 namespace penstock::cli {
@@ -19,7 +19,7 @@ class EchoApi final : http::RequestHandler {
                       std::string_view detail) override;
 
   net::Loop& loop_;
-  proxy::SideServer side_server_;
+  proxy::InternalServer internal_server_;
 };
 
 }  // namespace penstock::cli

@@ -125,7 +125,7 @@ int run(int count, char** arguments) try {
   }
   if (serve.parsed() || demo.parsed()) {
     return cli::serve({config_path, !no_watch, demo.parsed(),
-                       penstock::handover::Command::of_this_process(count, arguments)});
+                       penstock::handover::CommandLine::of_this_process(count, arguments)});
   }
   if (usage.parsed() || reset.parsed()) {
     return cli::read_or_reset_counter(config_path, counter, reset.parsed());

@@ -65,7 +65,7 @@ void present(const Result& result, const SimulateOptions& options) {
   if (options.svg_path) write_file(*options.svg_path, to_svg(result));
 }
 
-simulate::Findings replay(const std::string& config_path, const SimulateOptions& options) {
+simulate::Report replay(const std::string& config_path, const SimulateOptions& options) {
   const auto load = [&] { return load_config(config_path, {.needs_upstream = false}).policy; };
   // All the logs are open at once.
   server::raise_descriptor_limit();
@@ -79,11 +79,11 @@ simulate::Findings replay(const std::string& config_path, const SimulateOptions&
 void run_simulation(const std::string& config_path, const SimulateOptions& options) try {
   if (options.boundary && !options.logs.empty()) throw BadInput("--boundary takes no log");
   if (options.svg_path) check_may_replace(*options.svg_path);
-  if (options.boundary) return present(simulate::try_boundary(*options.boundary), options);
+  if (options.boundary) return present(simulate::simulate_boundary(*options.boundary), options);
   if (options.logs.empty()) {
     throw BadInput("simulate needs an access log (- for standard input), or --boundary RATE");
   }
-  const simulate::Findings findings = replay(config_path, options);
+  const simulate::Report findings = replay(config_path, options);
   if (findings.lines == 0) throw BadInput("the log is empty");
   if (findings.totals.requests() == 0) {
     std::println(stderr, "{}", skipped_text(findings).substr(1));

@@ -14,7 +14,7 @@ using upstream::ServerAddress;
 std::vector<ServerAddress> read_servers(Value value) {
   const std::vector<Value> items = value.items();
   if (value && items.empty()) value.error("an upstream needs at least one server");
-  if (items.size() > upstream::UpstreamSettings::most_servers)
+  if (items.size() > upstream::UpstreamSettings::max_servers)
     value.error("an upstream takes at most 256 servers");
   std::vector<ServerAddress> servers;
   for (const Value item : items) {

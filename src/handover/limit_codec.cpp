@@ -30,7 +30,7 @@ void visit_check(auto& check, const auto& visit) {
   visit("ban", check.ban);
   visit("provisional", check.provisional);
   visit("dry_run", check.dry_run);
-  visit("privileged", check.privileged);
+  visit("privileged", check.never_overflows);
   visit("fingerprint_high", check.fingerprint.high);
   visit("fingerprint_low", check.fingerprint.low);
 }

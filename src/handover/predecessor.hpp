@@ -47,7 +47,7 @@ class Predecessor final : Channel::Owner {
   // After that. Unless it is too late, the old process serves on, and on_gone follows.
   void give_up();
   void ask_to_stop() { post_message("stopping"); }
-  void ask_to_cut_off() { post_message("cutting_off"); }
+  void ask_to_abort_requests() { post_message("cutting_off"); }
   // Returns when the thread has ended.
   void stop();
 

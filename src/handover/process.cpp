@@ -39,12 +39,12 @@ std::vector<char*> null_terminated(std::vector<std::string>& texts) {
 
 }  // namespace
 
-Command Command::of_this_process(int count, char** arguments) {
+CommandLine CommandLine::of_this_process(int count, char** arguments) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how the kernel gives it.
   return {reinterpret_cast<const char*>(getauxval(AT_EXECFN)), {arguments, arguments + count}};
 }
 
-std::optional<std::string> find_obstacle() {
+std::optional<std::string> find_upgrade_blocker() {
   if (getpid() == 1)
     return "this is the container's first process, and its end would end the container";
   if (was_started_by_pid_1 && pid_1_is_minimal_init()) {
@@ -53,7 +53,7 @@ std::optional<std::string> find_obstacle() {
   return std::nullopt;
 }
 
-NewProcess::NewProcess(const Command& command, int channel, std::vector<int> others) {
+NewProcess::NewProcess(const CommandLine& command, int channel, std::vector<int> others) {
   std::vector<std::string> arguments = command.arguments;
   std::vector<std::string> environment{std::format("{}={}", channel_variable, channel)};
   for (char** next = environ; *next != nullptr; ++next) environment.emplace_back(*next);

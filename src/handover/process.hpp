@@ -11,22 +11,22 @@
 namespace penstock::handover {
 
 // How this process was started.
-struct Command {
+struct CommandLine {
   // As it was given, so that a link is followed anew.
   std::string path;
   std::vector<std::string> arguments;
 
-  static Command of_this_process(int count, char** arguments);
+  static CommandLine of_this_process(int count, char** arguments);
 };
 
 // Why this process must not be replaced; absent if it may.
-std::optional<std::string> find_obstacle();
+std::optional<std::string> find_upgrade_blocker();
 
 // The new process, as the old one sees it.
 class NewProcess {
  public:
   // It is given these descriptors, and told which is the channel. Throws std::runtime_error.
-  NewProcess(const Command& command, int channel, std::vector<int> others);
+  NewProcess(const CommandLine& command, int channel, std::vector<int> others);
 
   pid_t id() const { return id_; }
   // It has said which process it is: the one that was started, or one that this forked.

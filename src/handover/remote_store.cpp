@@ -75,7 +75,7 @@ void RemoteStore::settle(limit::DecisionEntry& entry, limit::Units cost, Instant
   limit::DecisionEntry theirs = entry;
   --theirs.charge.processes_ahead;
   link_.send({{"type", "settle"}, {"claim", link_.codec->write(theirs)}, {"cost", cost}});
-  entry.note_settled(cost);
+  entry.mark_settled(cost);
 }
 
 void RemoteStore::settle_moved(const limit::DecisionEntry& entry, limit::Units cost) const {

@@ -32,7 +32,7 @@ std::int64_t send_order(const Message& message) {
 
 }  // namespace
 
-Successor* Successor::start(net::Loop& loop, const Command& command, const Parts& parts,
+Successor* Successor::start(net::Loop& loop, const CommandLine& command, const Parts& parts,
                             Owner& owner) {
   auto [ours, theirs] = net::Socket::pair();
   if (!ours) throw std::runtime_error("cannot make a socket: " + net::describe_error(errno));
@@ -79,7 +79,7 @@ void Successor::on_message(std::string_view type, const Message& message,
   } else if (type == "stopping") {
     owner_.on_successor_stopping();
   } else if (type == "cutting_off") {
-    owner_.on_successor_cutting_off();
+    owner_.on_successor_aborting_requests();
   }
 }
 
@@ -161,7 +161,7 @@ void Successor::finish_switching() {
 
 // Ending
 
-void Successor::note_state_file_closed(bool is_whole) {
+void Successor::send_state_file_closed(bool is_whole) {
   channel_.send({{"type", "state_file_closed"}, {"is_whole", is_whole}});
 }
 

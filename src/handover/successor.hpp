@@ -23,7 +23,7 @@ class Successor final : public net::LoopOwned, Channel::Owner {
     // After that: it has been asked to stop.
     virtual void on_successor_stopping() = 0;
     // It has stopped waiting for requests to finish, and only waits for their costs.
-    virtual void on_successor_cutting_off() = 0;
+    virtual void on_successor_aborting_requests() = 0;
 
    protected:
     ~Owner() = default;
@@ -39,13 +39,13 @@ class Successor final : public net::LoopOwned, Channel::Owner {
   };
 
   // Throws std::runtime_error if the program cannot be started.
-  static Successor* start(net::Loop& loop, const Command& command, const Parts& parts,
+  static Successor* start(net::Loop& loop, const CommandLine& command, const Parts& parts,
                           Owner& owner);
 
   // Before it has taken over.
   void cancel(const std::string& reason) { fail(reason, false); }
   // `is_whole`: the file has every count that was handed over.
-  void note_state_file_closed(bool is_whole);
+  void send_state_file_closed(bool is_whole);
   // Calls back when all that this process had to tell it has been sent.
   void close(std::function<void()> then);
 

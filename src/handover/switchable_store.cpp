@@ -49,7 +49,7 @@ void SwitchableStore::withdraw(limit::Decision& decision) {
 
 void SwitchableStore::settle(limit::DecisionEntry& entry, limit::Units cost, Instant now) {
   if (entry.charge.processes_ahead > 0) {
-    return remote_ ? remote_->settle(entry, cost, now) : entry.note_settled(cost);
+    return remote_ ? remote_->settle(entry, cost, now) : entry.mark_settled(cost);
   }
   const bool is_in_tables =
       entry.result.counted_by != limit::CountedBy::store || entry.check.is_concurrency();
@@ -61,7 +61,7 @@ void SwitchableStore::settle_in_both(limit::Store& here, limit::DecisionEntry& e
   if (remote_) remote_->settle_moved(entry, cost);
   if (!postponed_) return here.settle(entry, cost, now);
   postponed_->push_back({entry, cost, &here});
-  entry.note_settled(cost);
+  entry.mark_settled(cost);
 }
 
 void SwitchableStore::apply_postponed() {

@@ -135,7 +135,7 @@ void JwtVerifier::set_keys(std::size_t key_set, const std::vector<JwtKey>& keys)
   version_ = new_version();
 }
 
-bool JwtVerifier::take_sign_of_new_keys(std::size_t key_set) {
+bool JwtVerifier::take_new_keys_hint(std::size_t key_set) {
   bool is_seen = false;
   for (const JwtIssuer& issuer : issuers) {
     if (issuer.key_set == key_set) is_seen |= issuer.may_have_new_keys.exchange(false);

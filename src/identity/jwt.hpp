@@ -64,7 +64,7 @@ class JwtVerifier {
   // Replaces the keys of every issuer that has this `key_set`.
   void set_keys(std::size_t key_set, const std::vector<JwtKey>& keys);
   // Whether one of those may have new keys, going by the tokens since the last call.
-  bool take_sign_of_new_keys(std::size_t key_set);
+  bool take_new_keys_hint(std::size_t key_set);
   // Differs between verifiers, and after each set_keys().
   std::uint64_t version() const { return version_; }
 

@@ -26,7 +26,7 @@ struct CounterCheck {
   // Lack of room is noted and refuses nothing.
   bool dry_run = false;
   // The key gets a counter of its own even when the table is full.
-  bool privileged = false;
+  bool never_overflows = false;
   // It is counted in the store that all nodes share, where the key is known by its fingerprint.
   bool is_shared = false;
   Digest fingerprint;

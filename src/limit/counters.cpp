@@ -154,8 +154,8 @@ void Counters::reset(const Digest& key, Instant now) {
     queue->second.wake_first();
 }
 
-void Counters::copy_in(const Digest& key, std::span<const Cell> cells, Duration banned_for,
-                       Instant now) {
+void Counters::overwrite(const Digest& key, std::span<const Cell> cells, Duration banned_for,
+                         Instant now) {
   Shard& shard = shard_of(key);
   const std::lock_guard lock(shard.mutex);
   if (banned_for > Duration() || !shard.bans.find(key).empty())

@@ -9,7 +9,7 @@
 
 #include "base/digest.hpp"
 #include "limit/algorithm.hpp"
-#include "limit/tally.hpp"
+#include "limit/event_counts.hpp"
 
 namespace penstock::limit {
 
@@ -40,7 +40,7 @@ class Counters : public std::enable_shared_from_this<Counters> {
   const Digester& digester() const { return digester_; }
   // The key of the counter that all callers share.
   const Digest& shared_key() const { return shared_key_; }
-  Tally& tally() { return tally_; }
+  EventCounts& events() { return events_; }
 
   std::size_t size() const { return size_.load(std::memory_order_relaxed); }
   std::size_t max_keys() const { return max_keys_.load(std::memory_order_relaxed); }
@@ -59,7 +59,7 @@ class Counters : public std::enable_shared_from_this<Counters> {
   void reset(const Digest& key, Instant now);
 
   // Overwrites a key's counter and ban with the shared store's, if there is room for the key.
-  void copy_in(const Digest& key, std::span<const Cell> cells, Duration banned_for, Instant now);
+  void overwrite(const Digest& key, std::span<const Cell> cells, Duration banned_for, Instant now);
 
   // Whether counts outlast a restart. Bans always do.
   static bool is_durable(const Shape& shape) { return shape.period > std::chrono::minutes(1); }
@@ -69,7 +69,7 @@ class Counters : public std::enable_shared_from_this<Counters> {
   // For a file that has none of it.
   void mark_all_changed();
   // For changes that could not be saved: they will be taken again.
-  void put_back(const Records& changes);
+  void requeue_changes(const Records& changes);
   // All that has to be saved of one part, changed or not.
   std::vector<Records> copy(std::size_t part, Instant now);
   // Later records replace earlier ones. Returns false if they do not fit the shape.
@@ -123,7 +123,7 @@ class Counters : public std::enable_shared_from_this<Counters> {
   // Made when first used: most limits have few keys, and a config may have thousands of limits.
   std::vector<std::atomic<Shard*>> shards_;
   std::atomic<std::size_t> size_ = 0;
-  Tally tally_;
+  EventCounts events_;
 };
 
 }  // namespace penstock::limit

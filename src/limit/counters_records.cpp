@@ -114,7 +114,7 @@ std::vector<Records> Counters::take_changes(Instant now) {
   return changes;
 }
 
-void Counters::put_back(const Records& changes) {
+void Counters::requeue_changes(const Records& changes) {
   for (std::size_t index = 0; index < changes.cells.size(); index += stride_of(changes)) {
     const Digest key = key_at(changes, index);
     Shard& shard = shard_of(key);

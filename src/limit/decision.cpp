@@ -24,7 +24,7 @@ void DecisionEntry::add_to_usage(Units units) {
   result.usage.remaining = std::max<Units>(rule().capacity - result.usage.used, 0);
 }
 
-void DecisionEntry::note_settled(Units final_cost) {
+void DecisionEntry::mark_settled(Units final_cost) {
   add_to_usage(final_cost - charge.cost);
   charge.cost = final_cost;
   charge.provisional = false;

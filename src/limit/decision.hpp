@@ -72,7 +72,7 @@ struct DecisionEntry {
   void apply_ban(Duration left);
   void add_to_usage(Units units);
   // For a store that settles elsewhere, and gets no answer.
-  void note_settled(Units final_cost);
+  void mark_settled(Units final_cost);
 };
 
 // What a store keeps about a decision between calls.

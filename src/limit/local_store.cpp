@@ -187,7 +187,7 @@ void LocalStore::check_counter(DecisionEntry& entry, const Decision* decision, I
       entry.ban() == Duration() ? Duration() : ban_left(shard, entry, only_reads);
 
   // A waiter's key has to stay what its queue is filed under.
-  const bool may_overflow = !entry.check.privileged &&
+  const bool may_overflow = !entry.check.never_overflows &&
                             entry.result.counted_by != CountedBy::store &&
                             (only_reads || !decision->queue);
   if (may_overflow && entry.check.counters->full() && shard.counts.find(entry.result.key).empty()) {
@@ -195,7 +195,7 @@ void LocalStore::check_counter(DecisionEntry& entry, const Decision* decision, I
     if (entry.check.counters->full()) {
       entry.result.key = overflow_key(entry.result.key);
 
-      if (!only_reads) entry.check.counters->tally().add(Event::overflow);
+      if (!only_reads) entry.check.counters->events().add(Event::overflow);
     }
   }
 

@@ -283,7 +283,7 @@ void Exchange::cancel() {
 void Exchange::on_upstream_failure(const http::Failure& failure) {
   if (phase_ >= Phase::responded) return finish();
   const ErrorReply error = error_for_upstream(failure.kind);
-  upstream::Target& target = balancer().target();
+  upstream::UpstreamState& target = balancer().target();
   target.warnings.warn(
       now().steady,
       std::format("{} on route {}: {}: {}",

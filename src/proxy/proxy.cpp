@@ -15,7 +15,7 @@ constexpr std::size_t max_moved_at_once = 2000;
 }  // namespace
 
 Proxy::Proxy(net::Loop& loop, std::string pseudonym, std::unique_ptr<limit::Store> store,
-             Capacity capacity)
+             ConnectionCapacity capacity)
     : loop_(loop), pseudonym_(std::move(pseudonym)), limiter_(std::move(store)) {
   client_budget_.capacity = capacity.to_clients;
   pool_context_.budget.capacity = capacity.to_upstreams;
@@ -26,7 +26,7 @@ Proxy::~Proxy() {
   spare_.clear_and_dispose(std::default_delete<Exchange>());
 }
 
-void Proxy::stop_keeping_slots() {
+void Proxy::finish_cancelled_requests() {
   is_stopping_ = true;
   finish_requests(&Exchange::is_cancelled);
 }
@@ -48,9 +48,9 @@ void Proxy::abandon_requests() {
 }
 
 void Proxy::configure(std::shared_ptr<const admission::Policy> policy,
-                      const std::vector<std::shared_ptr<upstream::Target>>& targets,
+                      const std::vector<std::shared_ptr<upstream::UpstreamState>>& targets,
                       std::unique_ptr<telemetry::Recorder> recorder) {
-  std::unordered_map<const upstream::Target*, std::shared_ptr<upstream::LoadBalancer>> kept;
+  std::unordered_map<const upstream::UpstreamState*, std::shared_ptr<upstream::LoadBalancer>> kept;
   if (config_) {
     for (const auto& balancer : config_->balancers) kept[&balancer->target()] = balancer;
   }

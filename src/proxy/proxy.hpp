@@ -30,7 +30,7 @@ struct WorkerConfig : boost::intrusive_ref_counter<WorkerConfig, boost::thread_u
 };
 
 // How many connections one worker may have.
-struct Capacity {
+struct ConnectionCapacity {
   std::size_t to_clients = std::numeric_limits<std::size_t>::max();
   std::size_t to_upstreams = std::numeric_limits<std::size_t>::max();
 };
@@ -40,12 +40,12 @@ class Proxy final : public http::RequestHandler, limit::Waker {
  public:
   // With no store, counts are kept in this process alone.
   Proxy(net::Loop& loop, std::string pseudonym, std::unique_ptr<limit::Store> store = {},
-        Capacity capacity = {});
+        ConnectionCapacity capacity = {});
   ~Proxy();
 
   // Connections are kept for every target that the previous config had too.
   void configure(std::shared_ptr<const admission::Policy> policy,
-                 const std::vector<std::shared_ptr<upstream::Target>>& targets,
+                 const std::vector<std::shared_ptr<upstream::UpstreamState>>& targets,
                  std::unique_ptr<telemetry::Recorder> recorder);
 
   void on_request(http::ClientStream& stream, http::RequestHead& head) override;
@@ -54,11 +54,11 @@ class Proxy final : public http::RequestHandler, limit::Waker {
 
   bool is_idle() const { return active_.empty() && limiter_.is_idle(); }
   // The gateway is stopping, so no slot is worth keeping for a caller that has left.
-  void stop_keeping_slots();
+  void finish_cancelled_requests();
   // Ends the requests that wait for a decision, and answers new ones with 503.
   void stop_admitting();
   void abandon_requests();
-  void close_spare_connections() { pool_context_.close_spare_connections(); }
+  void close_idle_connections() { pool_context_.close_idle_connections(); }
   void free_spare_exchanges();
   upstream::PoolContext& pool_context() { return pool_context_; }
 

@@ -35,12 +35,12 @@ void RedisConnection::open() {
   assert(is_closed());
   state_ = State::connecting;
   connector_ = new upstream::Connector(loop_, *this, setup_timeout());
-  if (addresses_.are_known()) on_addresses_known();
+  if (addresses_.is_resolved()) on_resolved();
 }
 
-void RedisConnection::on_addresses_known() {
+void RedisConnection::on_resolved() {
   if (connector_ == nullptr || connector_->has_started()) return;
-  connector_->connect(addresses_.take_turn(), addresses_.error());
+  connector_->connect(addresses_.in_connect_order(), addresses_.error());
 }
 
 void RedisConnection::on_addresses_changed() {

@@ -73,13 +73,13 @@ class RedisConnection final : upstream::Addresses::Owner,
   void on_timer();
   void time_out();
 
-  void on_addresses_known() override;
+  void on_resolved() override;
   void on_addresses_changed() override;
   bool has_connections() const override { return state_ == State::open; }
 
   void prepare(net::Connection& connection) override;
   void on_address_failed(const net::Endpoint& endpoint) override {
-    addresses_.note_failure(endpoint);
+    addresses_.record_failure(endpoint);
   }
   void on_connected(std::unique_ptr<net::Connection> connection) override;
   void on_connect_failed(const http::Failure& failure) override;

@@ -6,19 +6,19 @@
 namespace penstock::server {
 namespace {
 
-using Targets = std::vector<std::shared_ptr<upstream::Target>>;
+using Targets = std::vector<std::shared_ptr<upstream::UpstreamState>>;
 
 // An upstream whose settings have not changed keeps its connections and what is known of its
 // health.
 Targets carry_targets_over(const config::Settings& settings, const Targets& previous) {
-  std::unordered_map<std::string_view, std::shared_ptr<upstream::Target>> by_name;
+  std::unordered_map<std::string_view, std::shared_ptr<upstream::UpstreamState>> by_name;
   for (const auto& target : previous) by_name[target->settings.name] = target;
   Targets targets;
   for (const upstream::UpstreamSettings& upstream : settings.upstreams) {
     const auto same = by_name.find(upstream.name);
     const bool is_unchanged = same != by_name.end() && same->second->settings == upstream;
     targets.push_back(is_unchanged ? by_name.extract(same).mapped()
-                                   : std::make_shared<upstream::Target>(upstream));
+                                   : std::make_shared<upstream::UpstreamState>(upstream));
   }
   return targets;
 }

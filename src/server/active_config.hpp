@@ -7,7 +7,7 @@
 #include "config/load.hpp"
 #include "proxy/handshake.hpp"
 #include "telemetry/metrics.hpp"
-#include "upstream/target.hpp"
+#include "upstream/upstream_state.hpp"
 
 namespace penstock::server {
 
@@ -21,7 +21,7 @@ struct ActiveConfig {
   std::shared_ptr<const admission::Policy> policy;
   config::Settings settings;
   // In the order of the settings' upstreams.
-  std::vector<std::shared_ptr<upstream::Target>> targets;
+  std::vector<std::shared_ptr<upstream::UpstreamState>> targets;
   // In the order of the sockets.
   std::vector<proxy::HandshakeSettings> handshakes;
   // Null without an admin API.

@@ -63,9 +63,10 @@ Gateway::Gateway(net::Loop& loop, const config::Config& config, admin::AdminServ
   listen_sockets_.close_unused();
   activate(config);
 
-  if (initial_settings_.store) store_ = std::make_unique<shared::Status>(*initial_settings_.store);
+  if (initial_settings_.store)
+    store_ = std::make_unique<shared::StoreStatus>(*initial_settings_.store);
   const auto open_for_worker = [this](net::Loop& its_loop) {
-    return open_store(its_loop, shared::User::worker);
+    return open_store(its_loop, shared::StoreUser::worker);
   };
   const Worker::SharedState shared_state{proxy::make_pseudonym(), access_log_, open_for_worker,
                                          memory_, capacity_of_worker()};
@@ -79,14 +80,15 @@ Gateway::Gateway(net::Loop& loop, const config::Config& config, admin::AdminServ
   key_fetchers_.attach(config, [this] { start(); });
 }
 
-std::unique_ptr<handover::SwitchableStore> Gateway::open_store(net::Loop& loop, shared::User user) {
+std::unique_ptr<handover::SwitchableStore> Gateway::open_store(net::Loop& loop,
+                                                               shared::StoreUser user) {
   return std::make_unique<handover::SwitchableStore>(
       stores_, loop,
       store_ ? shared::open_shared_store(loop, *store_, user)
              : std::make_unique<limit::LocalStore>());
 }
 
-proxy::Capacity Gateway::capacity_of_worker() const {
+proxy::ConnectionCapacity Gateway::capacity_of_worker() const {
   const auto share = [&](std::size_t count) { return (count + worker_count_ - 1) / worker_count_; };
   return {share(max_connections_),
           share(descriptors_ - std::min(max_connections_, descriptors_ / 2))};
@@ -105,7 +107,7 @@ void Gateway::open_admin(net::Socket listener, admin::AdminServer::Reload reload
                           config_->targets};
   admin_ = std::make_unique<admin::AdminServer>(
       std::move(listener), std::move(view), std::move(reload),
-      [this](net::Loop& loop) { return open_store(loop, shared::User::admin); });
+      [this](net::Loop& loop) { return open_store(loop, shared::StoreUser::admin); });
   // Until an upgrade is complete, the old process answers.
   if (!predecessor_) admin_->start();
   log::info("the admin API and the dashboard are at http://{}", admin_->endpoint().to_string());
@@ -198,8 +200,8 @@ void Gateway::activate(const config::Config& config) {
 
 // Starts the health checks of new upstreams, and ends those of the ones that have gone.
 void Gateway::update_health_checks() {
-  std::unordered_set<const upstream::Target*> current;
-  std::unordered_set<const upstream::Target*> checked;
+  std::unordered_set<const upstream::UpstreamState*> current;
+  std::unordered_set<const upstream::UpstreamState*> checked;
   for (const auto& target : config_->targets) current.insert(target.get());
   health_checks_.remove_if([&](const auto& check) { return !current.contains(&check.target()); });
   for (const upstream::HealthCheck& check : health_checks_) checked.insert(&check.target());

@@ -49,7 +49,7 @@ class Gateway final : handover::Successor::Owner {
 
   // Hands over to a new process, and then ends the loop like stop(). If that fails, it keeps
   // serving.
-  void upgrade(const handover::Command& command);
+  void upgrade(const handover::CommandLine& command);
   // No config may be applied while it is upgrading, which stays true once it is replaced.
   bool is_upgrading() const { return successor_ != nullptr; }
   bool is_replaced() const { return stage_ == Stage::replaced; }
@@ -61,10 +61,10 @@ class Gateway final : handover::Successor::Owner {
 
   void open_admin(net::Socket listener, admin::AdminServer::Reload reload);
   void activate(const config::Config& config);
-  proxy::Capacity capacity_of_worker() const;
+  proxy::ConnectionCapacity capacity_of_worker() const;
   void update_health_checks();
   void report_what_needs_restart(const config::Settings& settings) const;
-  std::unique_ptr<handover::SwitchableStore> open_store(net::Loop& loop, shared::User user);
+  std::unique_ptr<handover::SwitchableStore> open_store(net::Loop& loop, shared::StoreUser user);
   void start();
   void start_serving();
   void free_old_policies();
@@ -75,7 +75,7 @@ class Gateway final : handover::Successor::Owner {
   void on_upgrade_failed(const std::string& reason) override;
   void on_taken_over(pid_t id) override;
   void on_successor_stopping() override { stop(); }
-  void on_successor_cutting_off() override { stop_without_waiting(); }
+  void on_successor_aborting_requests() override { stop_without_waiting(); }
   void stop_serving();
   void drain(net::Drain reason);
   void close_listeners(const WorkerStep& step, const std::function<void()>& then);
@@ -102,7 +102,7 @@ class Gateway final : handover::Successor::Owner {
   telemetry::AccessLog access_log_;
   std::optional<std::string> access_log_path_;
   Maintenance maintenance_;
-  std::unique_ptr<shared::Status> store_;
+  std::unique_ptr<shared::StoreStatus> store_;
   handover::ListenSockets listen_sockets_;
   handover::StoreSwitch stores_;
 

@@ -49,8 +49,8 @@ void Gateway::on_predecessor_gone() {
 
 // The old process
 
-void Gateway::upgrade(const handover::Command& command) {
-  std::optional<std::string> blocker = handover::find_obstacle();
+void Gateway::upgrade(const handover::CommandLine& command) {
+  std::optional<std::string> blocker = handover::find_upgrade_blocker();
   if (stage_ < Stage::serving) blocker = "the gateway is still starting";
   if (is_upgrading()) blocker = "one is under way";
   if (is_replaced()) blocker = "this process has been replaced";
@@ -79,7 +79,7 @@ void Gateway::on_taken_over(pid_t id) {
   log::info("process {} has taken over; finishing the requests under way", id);
   maintenance_.close_state_file(
       [this, post = loop_.weak_poster(), done = delay_exit()](bool is_complete) {
-        post([this, is_complete] { successor_->note_state_file_closed(is_complete); });
+        post([this, is_complete] { successor_->send_state_file_closed(is_complete); });
         done();
       });
   if (admin_) admin_->drain(delay_exit());
@@ -173,7 +173,7 @@ void Gateway::cut_off_requests() {
   drain_deadline_.set(settling_timeout);
   // In two steps, or a slot that one worker frees could go to another's waiter, and be charged.
   close_listeners(&Worker::stop_admitting, [this] {
-    if (predecessor_) predecessor_->ask_to_cut_off();
+    if (predecessor_) predecessor_->ask_to_abort_requests();
     on_every_worker(&Worker::cut_off, [this] { on_workers_drained(); });
   });
 }

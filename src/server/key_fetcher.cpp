@@ -58,8 +58,8 @@ void KeyFetcher::attach(const std::shared_ptr<identity::JwtVerifier>& verifier, 
 
 void KeyFetcher::check() {
   const Duration age = pool_context_.loop.now().steady - *last_try_;
-  if (age >= refresh_interval_ || (age >= min_refresh_interval &&
-                                   (verifier_->take_sign_of_new_keys(key_set_) || is_failing_))) {
+  if (age >= refresh_interval_ ||
+      (age >= min_refresh_interval && (verifier_->take_new_keys_hint(key_set_) || is_failing_))) {
     return start_fetch();
   }
   next_check_.set(poll_interval);

@@ -123,7 +123,7 @@ void Listeners::ListenerSocket::on_accepted(net::Socket socket, const IpAddress&
 void Listeners::ListenerSocket::on_out_of_descriptors() {
   for (const auto& worker : owner_.workers_) {
     worker->loop().post([&worker] {
-      worker->close_spare_connections();
+      worker->close_idle_connections();
       worker->evict_idle();
     });
   }

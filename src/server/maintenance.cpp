@@ -180,9 +180,9 @@ void Maintenance::save() {
 bool Maintenance::report() {
   bool has_logged = false;
   for (const auto& [name, counters] : watched_) {
-    limit::Tally& tally = counters->tally();
+    limit::EventCounts& events = counters->events();
     const auto take_count = [&](limit::Event event) {
-      const std::uint64_t count = tally.take_news(event);
+      const std::uint64_t count = events.take_new_count(event);
       has_logged = has_logged || count > 0;
       return count;
     };

@@ -72,7 +72,7 @@ bool Worker::trusts_proxy_header_from(const IpAddress& peer) {
 
 void Worker::drain(net::Drain reason, net::Callback on_drained) {
   client_connections_.drain(reason);
-  if (reason == net::Drain::stop) proxy_.stop_keeping_slots();
+  if (reason == net::Drain::stop) proxy_.finish_cancelled_requests();
   drained_.emplace(loop_, [this] { return is_drained(); }, std::move(on_drained));
 }
 

@@ -28,7 +28,7 @@ class Worker {
     telemetry::AccessLog& access_log;
     std::function<std::unique_ptr<limit::Store>(net::Loop&)> open_store;
     net::MemoryBudget& memory;
-    proxy::Capacity capacity;
+    proxy::ConnectionCapacity capacity;
     // Connections beyond `max_connections`: those waiting for an eviction, and those being refused.
     net::ConnectionCount unplaced;
     net::ConnectionCount refused;
@@ -57,7 +57,7 @@ class Worker {
   net::ConnectionCount::Ticket evict_idle() { return client_connections_.evict_idle(); }
   // Makes room for `peer` by closing a connection of the caller that has most of this worker's.
   net::ConnectionCount::Ticket evict_busy(const IpAddress& peer);
-  void close_spare_connections() { proxy_.close_spare_connections(); }
+  void close_idle_connections() { proxy_.close_idle_connections(); }
   // Calls back once everything under way has been answered. A later call replaces this one.
   void drain(net::Drain reason, net::Callback on_drained);
   void stop_admitting(const std::function<void()>& done);

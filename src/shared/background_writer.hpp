@@ -17,7 +17,8 @@ class BackgroundWriter final : Batcher::ResultHandler {
  public:
   static constexpr std::size_t max_backlog = 100'000;
 
-  BackgroundWriter(net::Loop& loop, Status& status, const StoreBackend& backend, Batcher& batcher)
+  BackgroundWriter(net::Loop& loop, StoreStatus& status, const StoreBackend& backend,
+                   Batcher& batcher)
       : loop_(loop), status_(status), backend_(backend), batcher_(batcher) {}
   ~BackgroundWriter();
 
@@ -79,7 +80,7 @@ class BackgroundWriter final : Batcher::ResultHandler {
                   redis::CallError error) override;
 
   net::Loop& loop_;
-  Status& status_;
+  StoreStatus& status_;
   const StoreBackend& backend_;
   Batcher& batcher_;
   std::map<BacklogKey, BacklogEntry> backlog_;

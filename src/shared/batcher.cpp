@@ -299,7 +299,7 @@ void Batcher::update_copy(const BatchItem& item, const CounterReply& reply) {
     const Duration shift = now.steady.time_since_epoch() - reply.now.time_since_epoch();
     for (limit::Cell& cell : cells_) cell.time += shift.count();
   }
-  item.limit->counters->copy_in(item.key, cells_, reply.banned_for, now);
+  item.limit->counters->overwrite(item.key, cells_, reply.banned_for, now);
 }
 
 }  // namespace penstock::shared

@@ -63,7 +63,7 @@ void ChargeSettler::settle_in_store(DecisionEntry& entry, Units cost, Instant no
   } else {
     if (cost != entry.charge.cost)
       item.expires = std::max(item.expires, settle_copy(entry, cost, now));
-    entry.note_settled(cost);
+    entry.mark_settled(cost);
   }
   writer_.send(std::move(item));
 }

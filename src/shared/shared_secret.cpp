@@ -8,7 +8,7 @@
 
 namespace penstock::shared {
 
-SharedSecret::SharedSecret(redis::RedisClient& client, Status& status,
+SharedSecret::SharedSecret(redis::RedisClient& client, StoreStatus& status,
                            std::function<void(WallTime)> on_time)
     : client_(client), status_(status), on_time_(std::move(on_time)) {
   const auto random = std::bit_cast<Digest>(Digester().secret());

@@ -2,7 +2,7 @@
 
 #include "redis/redis_client.hpp"
 #include "shared/key_names.hpp"
-#include "shared/status.hpp"
+#include "shared/store_status.hpp"
 
 namespace penstock::shared {
 
@@ -11,7 +11,8 @@ namespace penstock::shared {
 class SharedSecret final : redis::ScriptCall {
  public:
   // `on_time` gets Redis's time from each reply.
-  SharedSecret(redis::RedisClient& client, Status& status, std::function<void(WallTime)> on_time);
+  SharedSecret(redis::RedisClient& client, StoreStatus& status,
+               std::function<void(WallTime)> on_time);
 
   bool is_known() const { return source_ == Source::adopted; }
   // The digest that names a key in the store. Meaningless until the secret is known.
@@ -34,7 +35,7 @@ class SharedSecret final : redis::ScriptCall {
   void adopt();
 
   redis::RedisClient& client_;
-  Status& status_;
+  StoreStatus& status_;
   std::function<void(WallTime)> on_time_;
   std::string key_ = secret_key(status_.settings.prefix);
   std::string text_;

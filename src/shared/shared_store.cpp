@@ -62,7 +62,7 @@ bool make_tentative(Decision& decision, std::vector<std::size_t>& tentative) {
 // refuses. That can refuse too much for a moment, and never admits too much.
 class SharedStore final : public limit::Store {
  public:
-  SharedStore(net::Loop& loop, Status& status, User user)
+  SharedStore(net::Loop& loop, StoreStatus& status, StoreUser user)
       : loop_(loop), status_(status), backend_(loop, status, user, [this] { on_tick(); }) {
     backend_.connect();
   }
@@ -98,7 +98,7 @@ class SharedStore final : public limit::Store {
   void refund_local_entries(Decision& decision, Instant now);
 
   net::Loop& loop_;
-  Status& status_;
+  StoreStatus& status_;
   limit::LocalStore local_;
   StoreBackend backend_;
   Batcher batcher_{loop_, backend_, status_.unsynced_keys,
@@ -322,7 +322,8 @@ void SharedStore::on_admitted(Decision& decision, PendingDecision& pending, Inst
 
 }  // namespace
 
-std::unique_ptr<limit::Store> open_shared_store(net::Loop& loop, Status& status, User user) {
+std::unique_ptr<limit::Store> open_shared_store(net::Loop& loop, StoreStatus& status,
+                                                StoreUser user) {
   return std::make_unique<SharedStore>(loop, status, user);
 }
 

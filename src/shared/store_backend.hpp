@@ -12,7 +12,7 @@ namespace penstock::shared {
 class StoreBackend final : redis::ClientHooks {
  public:
   // `on_tick` is called a few times a second, and as soon as the store is back.
-  StoreBackend(net::Loop& loop, Status& status, User user, net::Callback on_tick)
+  StoreBackend(net::Loop& loop, StoreStatus& status, StoreUser user, net::Callback on_tick)
       : client(loop, status.settings, *this),
         secret(client, status, std::bind_front(&StoreBackend::record_time, this)),
         loop_(loop),
@@ -49,19 +49,19 @@ class StoreBackend final : redis::ClientHooks {
   void run_setup() override { secret.sync(); }
 
   void on_up(bool was_down) override {
-    if (was_down && user_ == User::worker) status_.on_worker_up();
+    if (was_down && user_ == StoreUser::worker) status_.on_worker_up();
     on_tick_();
   }
   void on_down(const redis::RedisError& error, bool was_down) override {
-    if (user_ == User::worker) status_.on_worker_down(error, was_down);
+    if (user_ == StoreUser::worker) status_.on_worker_down(error, was_down);
   }
   void on_tick() override { on_tick_(); }
   void on_call_failed() override { ++status_.failed_calls; }
   void on_eviction_policy(std::string_view policy) override { status_.warn_of_eviction(policy); }
 
   net::Loop& loop_;
-  Status& status_;
-  User user_;
+  StoreStatus& status_;
+  StoreUser user_;
   net::Callback on_tick_;
   Duration clock_offset_{};
 };

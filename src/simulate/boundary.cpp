@@ -104,7 +104,7 @@ std::string Boundary::describe() const {
                      pluralized(quota, "request"), approximate_text(part()), with_commas(quota));
 }
 
-Boundary try_boundary(const std::string& rate) {
+Boundary simulate_boundary(const std::string& rate) {
   const auto original = load_rate(rate);
   const admission::Limit& limit = original->limits.front();
   Boundary boundary{limit.allowance.quota, limit.shape.period, limit.period_text()};

@@ -53,6 +53,6 @@ struct Boundary {
 };
 
 // Throws logs::BadInput unless `rate` is one that a config could have, of a size that can be tried.
-Boundary try_boundary(const std::string& rate);
+Boundary simulate_boundary(const std::string& rate);
 
 }  // namespace penstock::simulate

@@ -12,6 +12,6 @@ namespace penstock::simulate {
 std::string to_svg(const Boundary& boundary);
 
 // A row for each limit, those that refuse most first: requests over the log's time.
-std::string to_svg(const Findings& findings);
+std::string to_svg(const Report& report);
 
 }  // namespace penstock::simulate

@@ -47,13 +47,13 @@ json::object object_of(logs::SkipReason reason, const logs::SkippedLines& skippe
 
 }  // namespace
 
-std::string to_json(const Findings& findings) {
-  const Totals& totals = findings.totals;
+std::string to_json(const Report& report) {
+  const Totals& totals = report.totals;
   const std::string time_format = "%Y-%m-%dT%H:%M:%E3SZ";
-  json::object object{{"lines", findings.lines},
+  json::object object{{"lines", report.lines},
                       {"requests", totals.requests()},
-                      {"from", logs::utc_text(findings.first, time_format)},
-                      {"to", logs::utc_text(findings.last, time_format)},
+                      {"from", logs::utc_text(report.first, time_format)},
+                      {"to", logs::utc_text(report.last, time_format)},
                       {"admitted", totals.admitted},
                       {"refused", totals.refused},
                       {"rejected", totals.rejected},
@@ -62,11 +62,11 @@ std::string to_json(const Findings& findings) {
                       {"longest_delay_ms",
                        std::chrono::ceil<std::chrono::milliseconds>(totals.longest_delay).count()}};
   json::array& limits = object["limits"].emplace_array();
-  for (const LimitReport& limit : findings.limits) limits.emplace_back(object_of(limit));
+  for (const LimitReport& limit : report.limits) limits.emplace_back(object_of(limit));
   json::array& left_out = object["left_out"].emplace_array();
-  for (const auto& [reason, lines] : findings.skipped)
+  for (const auto& [reason, lines] : report.skipped)
     left_out.emplace_back(object_of(reason, lines));
-  object["notes"] = json::value_from(findings.notes);
+  object["notes"] = json::value_from(report.notes);
   return json::serialize(object) + "\n";
 }
 

@@ -9,6 +9,6 @@
 namespace penstock::simulate {
 
 std::string to_json(const Boundary& boundary);
-std::string to_json(const Findings& findings);
+std::string to_json(const Report& report);
 
 }  // namespace penstock::simulate

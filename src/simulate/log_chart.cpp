@@ -73,9 +73,9 @@ void draw_row(Svg& svg, const LimitReport& limit, double top) {
 
 }  // namespace
 
-std::string to_svg(const Findings& findings) {
+std::string to_svg(const Report& report) {
   std::vector<const LimitReport*> rows;
-  for (const LimitReport& limit : findings.limits) {
+  for (const LimitReport& limit : report.limits) {
     if (limit.requests > 0) rows.push_back(&limit);
   }
   std::ranges::sort(rows, [](const LimitReport* one, const LimitReport* other) {
@@ -83,12 +83,12 @@ std::string to_svg(const Findings& findings) {
   });
   rows.resize(std::min(rows.size(), max_rows));
 
-  const Totals& totals = findings.totals;
+  const Totals& totals = report.totals;
   std::string subtitle =
-      std::format("{} to {} UTC", logs::utc_text(findings.first), logs::utc_text(findings.last));
-  if (rows.size() < findings.limits.size()) {
+      std::format("{} to {} UTC", logs::utc_text(report.first), logs::utc_text(report.last));
+  if (rows.size() < report.limits.size()) {
     subtitle +=
-        std::format("; {} of {} shown", rows.size(), pluralized(findings.limits.size(), "limit"));
+        std::format("; {} of {} shown", rows.size(), pluralized(report.limits.size(), "limit"));
   }
   Svg svg(first_panel_top + panel_pitch * static_cast<double>(rows.size()) - 12,
           std::format("{} of {} would be refused ({})", with_commas(totals.refused),

@@ -44,7 +44,7 @@ struct LimitReport {
   Timeline timeline{WallTime()};
 };
 
-struct Findings {
+struct Report {
   std::uint64_t lines = 0;
   std::map<logs::SkipReason, logs::SkippedLines> skipped;
   WallTime first;

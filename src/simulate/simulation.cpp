@@ -72,7 +72,7 @@ std::vector<std::string> limit_notes(const LimitStats& stats, const logs::LogStr
   if (stats.keyless > 0) {
     notes.push_back(std::format("{} had no key.", pluralized(stats.keyless, "request")));
   }
-  if (const auto overflows = limit.counters->tally().total(limit::Event::overflow)) {
+  if (const auto overflows = limit.counters->events().total(limit::Event::overflow)) {
     notes.push_back(std::format("{} found the limit at max_keys, and shared overflow counters.",
                                 pluralized(overflows, "request")));
   }
@@ -127,12 +127,12 @@ std::vector<std::string> general_notes(const Policy& policy, const logs::LogSche
 
 // The first replay is of the config as written. Any others are of `rate_algorithms`, in order.
 void add_limits(const std::deque<PolicyReplay>& replays, const logs::LogStream& stream,
-                const UnmetNeeds& lacks, Findings& findings) {
+                const UnmetNeeds& lacks, Report& report) {
   for (const LimitStats& stats : replays.front().stats.limits()) {
     const std::size_t index = stats.limit->position;
     const bool is_built_in = index == lacks.size();
     if (is_built_in && stats.refused == 0) continue;
-    LimitReport& limit = findings.limits.emplace_back(report_on(stats, stream));
+    LimitReport& limit = report.limits.emplace_back(report_on(stats, stream));
     if (is_built_in) continue;
     for (const Need& need : lacks[index]) limit.lacks.push_back(printable(need.text));
     const auto came_late = [&](const Need& need) { return need.is_in(stream.schema()); };
@@ -154,22 +154,22 @@ void add_limits(const std::deque<PolicyReplay>& replays, const logs::LogStream& 
 
 }  // namespace
 
-Findings run(const Job& job) {
+Report run(const Job& job) {
   const std::shared_ptr<Policy> policy = job.load();
   logs::LogStream stream(job.logs, schema_for(*policy));
   std::span<logs::LogEntry* const> batch = stream.next_batch();
   if (batch.empty()) return {.lines = stream.lines(), .skipped = stream.skipped()};
 
-  Findings findings{.first = batch.front()->time};
+  Report report{.first = batch.front()->time};
   const UnmetNeeds lacks = find_unmet_needs(*policy, stream.schema());
   std::deque<PolicyReplay> replays;
-  replays.emplace_back(policy, findings.first);
+  replays.emplace_back(policy, report.first);
   for (std::size_t index = 0; job.compare && index < rate_algorithms.size(); ++index) {
     std::shared_ptr<Policy> other = job.load();
     if (other->limits.size() != lacks.size())
       throw logs::BadInput("the config changed while it was read");
     switch_algorithm(*other, rate_algorithms[index].algorithm);
-    replays.emplace_back(std::move(other), findings.first);
+    replays.emplace_back(std::move(other), report.first);
   }
   const bool skips_key_check =
       policy->identity.reject_unknown && !identifies_unknown_callers(*policy, stream.schema());
@@ -182,24 +182,24 @@ Findings run(const Job& job) {
     if (job.on_progress) job.on_progress(stream.lines(), stream.share_read());
     auto next = std::async(std::launch::async, [&] { return stream.next_batch(); });
     for (PolicyReplay& each : replays) play_batch(batch, each.replay);
-    findings.last = batch.back()->time;
+    report.last = batch.back()->time;
     batch = next.get();
   }
   for (PolicyReplay& each : replays) {
     each.replay.drain();
-    each.stats.close(findings.last);
+    each.stats.close(report.last);
   }
 
-  findings.lines = stream.lines();
-  findings.skipped = stream.skipped();
-  findings.totals = replays.front().stats.totals();
-  findings.notes = general_notes(*policy, stream.schema());
+  report.lines = stream.lines();
+  report.skipped = stream.skipped();
+  report.totals = replays.front().stats.totals();
+  report.notes = general_notes(*policy, stream.schema());
   if (skips_key_check) {
-    findings.notes.emplace_back(
+    report.notes.emplace_back(
         "The log cannot show every client's key, so `unknown: reject` was left out.");
   }
-  add_limits(replays, stream, lacks, findings);
-  return findings;
+  add_limits(replays, stream, lacks, report);
+  return report;
 }
 
 }  // namespace penstock::simulate

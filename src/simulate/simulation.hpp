@@ -19,6 +19,6 @@ struct Job {
 };
 
 // Replays the logs through the config. Throws logs::BadInput if one cannot be read.
-Findings run(const Job& job);
+Report run(const Job& job);
 
 }  // namespace penstock::simulate

@@ -9,11 +9,11 @@
 namespace penstock::simulate {
 namespace {
 
-std::string totals_text(const Findings& findings) {
-  const Totals& totals = findings.totals;
+std::string totals_text(const Report& report) {
+  const Totals& totals = report.totals;
   std::string text =
       std::format("Replayed {}, from {} to {} UTC.\n\n", pluralized(totals.requests(), "request"),
-                  logs::utc_text(findings.first), logs::utc_text(findings.last));
+                  logs::utc_text(report.first), logs::utc_text(report.last));
   const std::size_t width = with_commas(totals.requests()).size();
   const auto add = [&](std::uint64_t count, std::string_view what) {
     text += std::format("  {:>{}} {:>6}  {}\n", with_commas(count), width,
@@ -73,12 +73,12 @@ std::string limit_text(const LimitReport& limit) {
 
 }  // namespace
 
-std::string skipped_text(const Findings& findings) {
+std::string skipped_text(const Report& report) {
   std::string text;
-  for (const auto& [reason, lines] : findings.skipped) {
+  for (const auto& [reason, lines] : report.skipped) {
     const auto& [count, samples] = lines;
     text += std::format("\nLeft out {} of {}: {}\n", with_commas(count),
-                        pluralized(findings.lines, "line"), describe(reason));
+                        pluralized(report.lines, "line"), describe(reason));
     for (const auto& [location, start] : samples) {
       text += std::format("  {}{}{}\n", location, start.empty() ? "" : ": ", start);
     }
@@ -88,12 +88,12 @@ std::string skipped_text(const Findings& findings) {
   return text;
 }
 
-std::string to_text(const Findings& findings) {
-  std::string text = totals_text(findings);
-  for (const LimitReport& limit : findings.limits) text += limit_text(limit);
-  if (findings.limits.empty()) text += "\nThe config has no limit.\n";
-  for (const std::string& note : findings.notes) text += std::format("\nNote: {}\n", note);
-  return text + skipped_text(findings);
+std::string to_text(const Report& report) {
+  std::string text = totals_text(report);
+  for (const LimitReport& limit : report.limits) text += limit_text(limit);
+  if (report.limits.empty()) text += "\nThe config has no limit.\n";
+  for (const std::string& note : report.notes) text += std::format("\nNote: {}\n", note);
+  return text + skipped_text(report);
 }
 
 std::string to_text(const Boundary& boundary) {

@@ -9,9 +9,9 @@
 namespace penstock::simulate {
 
 std::string to_text(const Boundary& boundary);
-std::string to_text(const Findings& findings);
+std::string to_text(const Report& report);
 
 // The part of the report about the lines that were left out.
-std::string skipped_text(const Findings& findings);
+std::string skipped_text(const Report& report);
 
 }  // namespace penstock::simulate

@@ -181,7 +181,7 @@ class StateFile::Impl {
       database_.roll_back();
       progress_ = progress_before;
       for (const auto& [counters, all] : changes) {
-        for (const Records& records : all) counters->put_back(records);
+        for (const Records& records : all) counters->requeue_changes(records);
       }
       fail(std::format("cannot save counters in {}: {}", path_, error.what()));
     }

@@ -31,14 +31,14 @@ Addresses::Addresses(net::Loop& loop, const ServerAddress& server, Owner& owner)
   }
 }
 
-bool Addresses::are_known() {
+bool Addresses::is_resolved() {
   if (loop_.now().steady < valid_until_) return true;
   if (!std::exchange(owner_is_waiting_, true)) deadline_.set(stale_answer_timeout);
   resolver_->look_up();
   return false;
 }
 
-std::vector<net::Endpoint> Addresses::take_turn() {
+std::vector<net::Endpoint> Addresses::in_connect_order() {
   std::vector<net::Endpoint> order = endpoints_;
   std::erase_if(order, [&](const auto& one) { return std::ranges::contains(failed_, one); });
   if (!order.empty())
@@ -47,7 +47,7 @@ std::vector<net::Endpoint> Addresses::take_turn() {
   return order;
 }
 
-void Addresses::note_failure(const net::Endpoint& endpoint) {
+void Addresses::record_failure(const net::Endpoint& endpoint) {
   // The addresses may have changed while this one was being tried.
   if (!std::ranges::contains(endpoints_, endpoint)) return;
   if (!std::ranges::contains(failed_, endpoint)) failed_.push_back(endpoint);
@@ -63,7 +63,7 @@ void Addresses::on_answer(net::Resolver::Answer answer) {
   }
   valid_until_ = loop_.now().steady + (endpoints_.empty() ? failure_lifetime : answer_lifetime);
   deadline_.set(refresh_interval);
-  if (std::exchange(owner_is_waiting_, false)) owner_.on_addresses_known();
+  if (std::exchange(owner_is_waiting_, false)) owner_.on_resolved();
 }
 
 void Addresses::on_timeout() {

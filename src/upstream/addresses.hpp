@@ -13,8 +13,8 @@ class Addresses {
  public:
   class Owner {
    public:
-    // are_known() has become true.
-    virtual void on_addresses_known() = 0;
+    // is_resolved() has become true.
+    virtual void on_resolved() = 0;
     // The name resolves to other addresses now, so existing connections lead to the wrong place.
     virtual void on_addresses_changed() = 0;
     virtual bool has_connections() const = 0;
@@ -25,13 +25,13 @@ class Addresses {
 
   Addresses(net::Loop& loop, const ServerAddress& server, Owner& owner);
 
-  // If not, this starts a lookup, and on_addresses_known() follows.
-  bool are_known();
+  // If not, this starts a lookup, and on_resolved() follows.
+  bool is_resolved();
   // In the order to try them, which rotates with each call. If there are none, error() says why.
-  std::vector<net::Endpoint> take_turn();
+  std::vector<net::Endpoint> in_connect_order();
   const std::string& error() const { return error_; }
   // Tried last from now on, until the addresses change.
-  void note_failure(const net::Endpoint& endpoint);
+  void record_failure(const net::Endpoint& endpoint);
 
  private:
   void on_answer(net::Resolver::Answer answer);

@@ -8,7 +8,7 @@ constexpr unsigned unhealthy_threshold = 2;
 
 }  // namespace
 
-HealthCheck::HealthCheck(PoolContext& pool_context, std::shared_ptr<Target> target,
+HealthCheck::HealthCheck(PoolContext& pool_context, std::shared_ptr<UpstreamState> target,
                          std::size_t server)
     : target_(std::move(target)),
       settings_(*target_->settings.health_check),

@@ -3,21 +3,21 @@
 #include <memory>
 
 #include "upstream/fetch.hpp"
-#include "upstream/target.hpp"
+#include "upstream/upstream_state.hpp"
 
 namespace penstock::upstream {
 
 // Requests one server's `health_check` path periodically, and records the results.
 class HealthCheck {
  public:
-  HealthCheck(PoolContext& pool_context, std::shared_ptr<Target> target, std::size_t server);
+  HealthCheck(PoolContext& pool_context, std::shared_ptr<UpstreamState> target, std::size_t server);
 
-  const Target& target() const { return *target_; }
+  const UpstreamState& target() const { return *target_; }
 
  private:
   void on_result(const Fetch::Result& result);
 
-  std::shared_ptr<Target> target_;
+  std::shared_ptr<UpstreamState> target_;
   const HealthCheckSettings& settings_;
   ServerHealth& health_;
   Fetch fetch_;

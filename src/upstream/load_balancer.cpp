@@ -3,12 +3,12 @@
 namespace penstock::upstream {
 
 std::shared_ptr<LoadBalancer> LoadBalancer::make(PoolContext& pool_context,
-                                                 std::shared_ptr<Target> target) {
+                                                 std::shared_ptr<UpstreamState> target) {
   return {new LoadBalancer(pool_context, std::move(target)),
           [](LoadBalancer* balancer) { balancer->destroy_later(); }};
 }
 
-LoadBalancer::LoadBalancer(PoolContext& pool_context, std::shared_ptr<Target> target)
+LoadBalancer::LoadBalancer(PoolContext& pool_context, std::shared_ptr<UpstreamState> target)
     : LoopOwned(pool_context.loop), pool_context_(pool_context), target_(std::move(target)) {
   for (const ServerAddress& server : target_->settings.servers) {
     backends_.push_back({backends_.size(), server, target_->health[backends_.size()]});

@@ -6,11 +6,11 @@
 #include <vector>
 
 #include "upstream/pool.hpp"
-#include "upstream/target.hpp"
+#include "upstream/upstream_state.hpp"
 
 namespace penstock::upstream {
 
-using ServerSet = std::bitset<UpstreamSettings::most_servers>;
+using ServerSet = std::bitset<UpstreamSettings::max_servers>;
 
 // One worker's view of an upstream: its connections, and which server gets the next request.
 class LoadBalancer final : public net::LoopOwned {
@@ -27,9 +27,9 @@ class LoadBalancer final : public net::LoopOwned {
 
   // It is destroyed later, since the last reference may go within one of its own calls.
   static std::shared_ptr<LoadBalancer> make(PoolContext& pool_context,
-                                            std::shared_ptr<Target> target);
+                                            std::shared_ptr<UpstreamState> target);
 
-  Target& target() const { return *target_; }
+  UpstreamState& target() const { return *target_; }
   ConnectionBudget& budget() const { return pool_context_.budget; }
 
   // The least loaded server that is not excluded and passes its health checks. An ejected one is
@@ -38,10 +38,10 @@ class LoadBalancer final : public net::LoopOwned {
   Pool& pool(Backend& backend, Pool::Use use);
 
  private:
-  LoadBalancer(PoolContext& pool_context, std::shared_ptr<Target> target);
+  LoadBalancer(PoolContext& pool_context, std::shared_ptr<UpstreamState> target);
 
   PoolContext& pool_context_;
-  std::shared_ptr<Target> target_;
+  std::shared_ptr<UpstreamState> target_;
   std::vector<Backend> backends_;
   // Where the search starts, so that equals take turns.
   std::size_t next_ = 0;

@@ -5,7 +5,7 @@
 
 namespace penstock::upstream {
 
-void PoolContext::close_spare_connections() {
+void PoolContext::close_idle_connections() {
   for (Pool& pool : pools) pool.close_idle_sessions();
 }
 
@@ -91,18 +91,20 @@ void Pool::connect_for_waiters() {
   while (needs_more_connections()) {
     if (pool_context_.loop.outgoing_connections + connector_count_ >=
         pool_context_.budget.capacity) {
-      pool_context_.close_spare_connections();
+      pool_context_.close_idle_connections();
     }
     auto* connector = new Connector(pool_context_.loop, *this, waiters_.back().connect_timeout);
     connectors_.push_back(*connector);
     ++connector_count_;
-    if (addresses_.are_known()) connector->connect(addresses_.take_turn(), addresses_.error());
+    if (addresses_.is_resolved())
+      connector->connect(addresses_.in_connect_order(), addresses_.error());
   }
 }
 
-void Pool::on_addresses_known() {
+void Pool::on_resolved() {
   for (Connector& connector : connectors_) {
-    if (!connector.has_started()) connector.connect(addresses_.take_turn(), addresses_.error());
+    if (!connector.has_started())
+      connector.connect(addresses_.in_connect_order(), addresses_.error());
   }
 }
 
@@ -135,7 +137,7 @@ void Pool::on_connected(std::unique_ptr<net::Connection> connection) {
 
 void Pool::on_connect_failed(const http::Failure& failure) {
   --connector_count_;
-  if (failure.kind == http::Failure::Kind::unavailable) pool_context_.close_spare_connections();
+  if (failure.kind == http::Failure::Kind::unavailable) pool_context_.close_idle_connections();
   while (needs_more_connections()) take_first_waiter().on_no_session(failure);
 }
 

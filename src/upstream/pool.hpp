@@ -59,12 +59,12 @@ class Pool final : public Link<PoolContext>,
 
   void prepare(net::Connection& connection) override;
   void on_address_failed(const net::Endpoint& endpoint) override {
-    addresses_.note_failure(endpoint);
+    addresses_.record_failure(endpoint);
   }
   void on_connected(std::unique_ptr<net::Connection> connection) override;
   void on_connect_failed(const http::Failure& failure) override;
 
-  void on_addresses_known() override;
+  void on_resolved() override;
   void on_addresses_changed() override;
   bool has_connections() const override {
     return !available_.empty() || !full_.empty() || !connectors_.empty();
@@ -109,7 +109,7 @@ struct PoolContext {
       &Pool::make_session;
 
   // Closes idle connections, to free their descriptors.
-  void close_spare_connections();
+  void close_idle_connections();
 };
 
 }  // namespace penstock::upstream

@@ -48,7 +48,7 @@ struct TlsSettings {
 };
 
 struct UpstreamSettings {
-  static constexpr std::size_t most_servers = 256;
+  static constexpr std::size_t max_servers = 256;
 
   // Its name in `upstreams`, or else its URL.
   std::string name;

@@ -137,7 +137,7 @@ TEST_CASE("reservations keep parallel streams within the budget") {
 
 TEST_CASE("what a reservation becomes when the response is no ordinary one") {
   Gateway gateway(budget("'json:usage'"));
-  limit::Tally& tally = gateway.policy->limits[0].counters->tally();
+  limit::EventCounts& events = gateway.policy->limits[0].counters->events();
   const auto call = gateway.start();
   SECTION("a 5xx gives it back") {
     call->respond(502);
@@ -147,7 +147,7 @@ TEST_CASE("what a reservation becomes when the response is no ordinary one") {
   SECTION("with no response, it stands") {
     call->end(false);
     CHECK(used(gateway) == 400);
-    CHECK(tally.total(limit::Event::missing_cost) == 1);
+    CHECK(events.total(limit::Event::missing_cost) == 1);
   }
   SECTION("a stream that breaks off is no cheaper") {
     call->respond(200);

@@ -200,7 +200,7 @@ TEST_CASE("a dry run is counted, and invisible") {
   CHECK(gateway.admitted(7, {"/", {"K: a"}}) == 7);
   CHECK(gateway.statuses(1) == "200");
   CHECK(gateway.statuses(2, {"/", {"K: a", "K: b"}}) == "200 429");
-  CHECK(gateway.policy->limits[1].counters->tally().total(limit::Event::would_refuse) == 6);
+  CHECK(gateway.policy->limits[1].counters->events().total(limit::Event::would_refuse) == 6);
 }
 
 TEST_CASE("the client sees one set of X-RateLimit fields, the tighter") {

@@ -423,7 +423,10 @@ def post(client):
 def read_post(frames):
     """The number of the next stream, which has to carry post()'s body."""
     stream = frames.until(frame.HeadersFrame).stream_id
-    assert frames.until(frame.DataFrame).data == b"body"
+    pieces = [frames.until(frame.DataFrame)]
+    while "END_STREAM" not in pieces[-1].flags:
+        pieces.append(frames.until(frame.DataFrame))
+    assert b"".join(piece.data for piece in pieces) == b"body"
     return stream
 
 

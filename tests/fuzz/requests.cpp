@@ -6,8 +6,8 @@
 #include "fuzz/target.hpp"
 #include "fuzz/wire.hpp"
 #include "h1/server_session.hpp"
+#include "proxy/internal_server.hpp"
 #include "proxy/proxy.hpp"
-#include "proxy/side_server.hpp"
 #include "support/gateway.hpp"
 
 namespace penstock::fuzz {
@@ -113,7 +113,7 @@ struct Site {
   testing::Scratch folder;
   std::string socket_path = folder.path() + "/origin";
   Origin origin;
-  proxy::SideServer origin_server{
+  proxy::InternalServer origin_server{
       Wire::loop(),
       net::Socket::listen(net::Endpoint::unix_path(socket_path), false),
       origin,
@@ -126,7 +126,7 @@ struct Site {
 
 void configure(Site& site, const config::Config& config) {
   const auto& [policy, settings] = config;
-  static const auto target = std::make_shared<upstream::Target>(settings.upstreams[0]);
+  static const auto target = std::make_shared<upstream::UpstreamState>(settings.upstreams[0]);
   const auto metrics = std::make_shared<telemetry::Metrics>(policy, 1, nullptr);
   site.proxy.configure(
       policy, {target},

@@ -85,7 +85,7 @@ TEST_CASE("threads that race on two limits admit exactly what both allow") {
       each.track_changes();
       for (int round = 0; round < 20; ++round) {
         each.sweep(noon);
-        for (const Records& changes : each.take_changes(noon)) each.put_back(changes);
+        for (const Records& changes : each.take_changes(noon)) each.requeue_changes(changes);
       }
     });
   }
@@ -105,12 +105,12 @@ TEST_CASE("a full table forgets nobody, and further keys share a bounded few") {
   CHECK(admitted > 3900);
   CHECK(admitted <= 4096);
   CHECK(counters.size() == std::size_t{100} + admitted);
-  CHECK(counters.tally().total(Event::overflow) == 19'900);
+  CHECK(counters.events().total(Event::overflow) == 19'900);
   for (int key = 0; key < 100; ++key) REQUIRE_FALSE(admits({check_on(counters, key, 1)}));
 
   for (int key = -1; key > -50; --key) {
     CounterCheck listed = check_on(counters, key, 1);
-    listed.privileged = true;
+    listed.never_overflows = true;
     REQUIRE(admits({listed}));
   }
 

@@ -180,7 +180,7 @@ TEST_CASE_METHOD(ProxyFixture, "a client that leaves keeps its slot while the up
   }
   SECTION("until the gateway stops") {
     leave();
-    proxy.stop_keeping_slots();
+    proxy.finish_cancelled_requests();
   }
   SECTION("for a typical response time, if nothing will show that it has stopped") {
     upstream.cancellation = http::Cancellation::unconfirmed;

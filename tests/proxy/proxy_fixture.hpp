@@ -61,8 +61,8 @@ struct ProxyFixture {
   net::Loop loop;
   FakeServer server{loop};
   std::deque<FakeClientStream> clients;
-  std::shared_ptr<upstream::Target> target =
-      std::make_shared<upstream::Target>(upstream::UpstreamSettings{"api", {server.address()}});
+  std::shared_ptr<upstream::UpstreamState> target = std::make_shared<upstream::UpstreamState>(
+      upstream::UpstreamSettings{"api", {server.address()}});
   telemetry::AccessLog access_log;
   telemetry::LineWriter lines{loop, access_log};
   proxy::Proxy proxy{loop, "penstock-test"};

@@ -8,7 +8,7 @@
 #include "net/socket.hpp"
 #include "shared/background_writer.hpp"
 #include "shared/real_server.hpp"
-#include "shared/status.hpp"
+#include "shared/store_status.hpp"
 #include "support/catch.hpp"
 #include "support/decision.hpp"
 
@@ -88,7 +88,7 @@ struct TestNode final : limit::AnswerListener {
   void on_answered() override { is_answered = true; }
 
   std::shared_ptr<limit::Counters> counters;
-  std::optional<Status> status;
+  std::optional<StoreStatus> status;
   net::Loop loop;
   std::unique_ptr<limit::Store> store;
   std::vector<DecisionEntry> entries;
@@ -240,7 +240,7 @@ TEST_CASE("a shared store lets go of a limit that is no longer used") {
   const net::Socket silent = net::Socket::listen({*IpAddress::parse("127.0.0.1"), 0}, false);
   StoreSettings settings{.on_failure = StoreSettings::OnFailure::deny};
   settings.primary.server = {.host = "127.0.0.1", .port = silent.local_endpoint().port()};
-  Status status(settings);
+  StoreStatus status(settings);
   net::Loop loop;
   const auto store = open_shared_store(loop, status);
 

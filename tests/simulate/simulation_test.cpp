@@ -25,7 +25,7 @@ std::string logged(int count, int millisecond, const std::string& more = "") {
   return lines;
 }
 
-Findings simulated(const std::string& yaml, const std::string& log, bool compare = false) {
+Report simulated(const std::string& yaml, const std::string& log, bool compare = false) {
   const testing::Scratch scratch;
   const auto load = [&] {
     const config::Loaded loaded =
@@ -46,7 +46,7 @@ std::string compared(const LimitReport& limit) {
 
 TEST_CASE("Each algorithm meets the boundary burst in its own way, at any period") {
   const Boundary boundary =
-      try_boundary(GENERATE("100/s", "100/7ms", "100 per minute", "100/week", "100/month"));
+      simulate_boundary(GENERATE("100/s", "100/7ms", "100 per minute", "100/week", "100/month"));
   REQUIRE(boundary.trials.size() == 4);
   const auto figures = [&](const BoundaryTrial& trial) {
     return std::format("{} {} {} {}", trial.name, trial.admitted.size(), trial.refused.size(),
@@ -63,15 +63,15 @@ TEST_CASE("Each algorithm meets the boundary burst in its own way, at any period
 
 TEST_CASE("A boundary needs a rate that can be tried") {
   const std::string rate = GENERATE("", "fast", "0/s", "unlimited", "100001/s", "1/s}}, {path: /a");
-  CHECK_THROWS_AS(try_boundary(rate), logs::BadInput);
+  CHECK_THROWS_AS(simulate_boundary(rate), logs::BadInput);
 }
 
 TEST_CASE("Requests wait as they would in the gateway") {
-  const Findings findings = simulated(with_limit("{rate: 2/s, max_wait: 2s}"), logged(8, 0));
-  CHECK(findings.totals.admitted == 6);
-  CHECK(findings.totals.delayed == 4);
-  CHECK(findings.totals.longest_delay == 2s);
-  CHECK(findings.limits[0].refused == 2);
+  const Report report = simulated(with_limit("{rate: 2/s, max_wait: 2s}"), logged(8, 0));
+  CHECK(report.totals.admitted == 6);
+  CHECK(report.totals.delayed == 4);
+  CHECK(report.totals.longest_delay == 2s);
+  CHECK(report.limits[0].refused == 2);
 }
 
 TEST_CASE("A slot is held for the logged duration, and then wakes the next in line") {
@@ -96,21 +96,21 @@ TEST_CASE("Costs settle on the logged status and response headers") {
 }
 
 TEST_CASE("A limit that the log lacks the data for is named, and hides nothing from the others") {
-  const Findings findings = simulated(
+  const Report report = simulated(
       with_limit(
           "[{name: a, rate: 1/min, per: 'header:X-Key', missing: reject}, {concurrency: 1}, "
           "{name: b, rate: 1/min, per: [ip, 'body:email']}, {name: c, rate: 3/min, per: ip}]"),
       logged(5, 0));
-  REQUIRE(findings.limits.size() == 4);
-  CHECK(findings.limits[0].lacks == std::vector<std::string>{"header:x-key"});
-  CHECK(findings.limits[1].lacks == std::vector<std::string>{"duration"});
-  CHECK(findings.limits[2].lacks == std::vector<std::string>{"body:email"});
-  CHECK(findings.limits[3].refused == 2);
-  CHECK(findings.totals.admitted == 3);
+  REQUIRE(report.limits.size() == 4);
+  CHECK(report.limits[0].lacks == std::vector<std::string>{"header:x-key"});
+  CHECK(report.limits[1].lacks == std::vector<std::string>{"duration"});
+  CHECK(report.limits[2].lacks == std::vector<std::string>{"body:email"});
+  CHECK(report.limits[3].refused == 2);
+  CHECK(report.totals.admitted == 3);
 }
 
 TEST_CASE("Clients are known by any one of their keys, and compared without their burst") {
-  const Findings findings = simulated(R"(
+  const Report report = simulated(R"(
 clients:
   key: ['header:Authorization', 'header:X-Key']
   list: [{name: acme, keys: [secret], rates: {pace: 3/month}}]
@@ -118,21 +118,21 @@ limits:
   pace: {rate: 2/month, per: client, algorithm: token-bucket, burst: 8}
 routes: [{path: /, limit: pace}]
 )",
-                                      logged(10, 0, R"(,"http_x_key":"secret")"), true);
-  CHECK(findings.limits[0].most_refused.at(0).who == "acme");
-  CHECK(compared(findings.limits[0]) == "fixed-window 7; sliding-window 7; token-bucket 2; ");
+                                  logged(10, 0, R"(,"http_x_key":"secret")"), true);
+  CHECK(report.limits[0].most_refused.at(0).who == "acme");
+  CHECK(compared(report.limits[0]) == "fixed-window 7; sliding-window 7; token-bucket 2; ");
 }
 
 TEST_CASE("Comparing tries every algorithm on the same requests") {
-  const Findings findings = simulated(with_limit("10/s"), logged(10, 900) + logged(10, 1100), true);
-  CHECK(findings.totals.refused == 0);
-  CHECK(compared(findings.limits[0]) == "fixed-window 0; sliding-window 10; token-bucket 8; ");
+  const Report report = simulated(with_limit("10/s"), logged(10, 900) + logged(10, 1100), true);
+  CHECK(report.totals.refused == 0);
+  CHECK(compared(report.limits[0]) == "fixed-window 0; sliding-window 10; token-bucket 8; ");
 }
 
 TEST_CASE("A dry run is counted and refuses nothing") {
-  const Findings findings = simulated(with_limit("{rate: 1/s, dry_run: true}"), logged(3, 0));
-  CHECK(findings.limits[0].refused == 2);
-  CHECK(findings.totals.admitted == 3);
+  const Report report = simulated(with_limit("{rate: 1/s, dry_run: true}"), logged(3, 0));
+  CHECK(report.limits[0].refused == 2);
+  CHECK(report.totals.admitted == 3);
 }
 
 TEST_CASE("Whole seconds are noted only where they are too coarse") {
@@ -174,7 +174,7 @@ TEST_CASE("Nobody is rejected as unknown for a key that the log does not record"
 clients: {key: 'header:X-Key', unknown: reject, list: [{name: acme, keys: [secret]}]}
 routes: [{path: /, limit: {rate: 3/min, per: ip}}]
 )";
-  const Findings unrecorded = simulated(config, logged(5, 0));
+  const Report unrecorded = simulated(config, logged(5, 0));
   CHECK(unrecorded.totals.admitted == 3);
   CHECK(unrecorded.notes.at(0).contains("`unknown: reject` was left out"));
   const std::string in_body = R"(
@@ -182,7 +182,7 @@ clients: {key: ['body:k', 'query:k'], unknown: reject, list: [{name: acme, keys:
 routes: [{path: /}]
 )";
   CHECK(simulated(in_body, logged(5, 0)).totals.admitted == 5);
-  const Findings recorded = simulated(
+  const Report recorded = simulated(
       config, logged(1, 0, R"(,"http_x_key":"secret")") + logged(4, 0, R"(,"http_x_key":"x")"));
   CHECK(recorded.totals.admitted == 1);
   CHECK(recorded.notes.empty());

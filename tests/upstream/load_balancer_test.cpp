@@ -10,7 +10,7 @@ using std::chrono::seconds;
 struct ThreeServers {
   net::Loop loop;
   PoolContext pool_context{loop};
-  std::shared_ptr<Target> target = std::make_shared<Target>(
+  std::shared_ptr<UpstreamState> target = std::make_shared<UpstreamState>(
       upstream::UpstreamSettings{"api", std::vector<upstream::ServerAddress>(3)});
   std::shared_ptr<LoadBalancer> balancer = LoadBalancer::make(pool_context, target);
 

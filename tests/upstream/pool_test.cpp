@@ -75,7 +75,7 @@ TEST_CASE_METHOD(PoolFixture, "a pool reuses the connection that was used last")
   second.stream->peer_responds();
   first.stream->peer_responds();
   CHECK(pool.find_session() == first.session);
-  context.close_spare_connections();
+  context.close_idle_connections();
   CHECK(pool.find_session() == nullptr);
   CHECK((server.sessions[0].is_closed() && server.sessions[1].is_closed()));
 }

@@ -23,7 +23,7 @@ struct RequestFixture : http::ResponseListener {
   }
 
   void use_servers(std::vector<ServerAddress> servers) {
-    target = std::make_shared<Target>(UpstreamSettings{"api", std::move(servers)});
+    target = std::make_shared<UpstreamState>(UpstreamSettings{"api", std::move(servers)});
     balancer = LoadBalancer::make(context, target);
   }
   void start(std::string_view method) {
@@ -46,7 +46,7 @@ struct RequestFixture : http::ResponseListener {
   net::Loop loop;
   testing::FakeServer server{loop};
   PoolContext context{loop};
-  std::shared_ptr<Target> target;
+  std::shared_ptr<UpstreamState> target;
   std::shared_ptr<LoadBalancer> balancer;
   http::RequestHead head;
   UpstreamRequest request{loop, *this};

@@ -13,10 +13,10 @@
 namespace penstock::shared {
 
 // The health of the store, over all workers. It logs each outage once. Safe from any thread.
-class Status {
+class StoreStatus {
  public:
-  explicit Status(StoreSettings store) : settings(std::move(store)) {}
-  ~Status();
+  explicit StoreStatus(StoreSettings store) : settings(std::move(store)) {}
+  ~StoreStatus();
 
   const StoreSettings settings;
   UnsyncedKeys unsynced_keys;

@@ -44,8 +44,8 @@ class ServerHealth {
 };
 
 // An upstream as all workers see it. It outlives reloads that leave its settings as they were.
-struct Target {
-  explicit Target(UpstreamSettings upstream);
+struct UpstreamState {
+  explicit UpstreamState(UpstreamSettings upstream);
 
   // Logs, once, that NTLM and Negotiate are not supported.
   void warn_of_connection_auth();

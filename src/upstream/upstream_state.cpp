@@ -1,4 +1,4 @@
-#include "upstream/target.hpp"
+#include "upstream/upstream_state.hpp"
 
 #include <format>
 
@@ -44,13 +44,13 @@ void ServerHealth::record_check(bool passed, std::string_view reason) {
   }
 }
 
-Target::Target(UpstreamSettings upstream) : settings(std::move(upstream)) {
+UpstreamState::UpstreamState(UpstreamSettings upstream) : settings(std::move(upstream)) {
   for (const ServerAddress& server : settings.servers) {
     health.emplace_back(server.url, settings.servers.size() > 1);
   }
 }
 
-void Target::warn_of_connection_auth() {
+void UpstreamState::warn_of_connection_auth() {
   if (has_warned_of_connection_auth.exchange(true)) return;
   log::warn(
       "{}: NTLM and Negotiate log in a connection, which is not supported; each such request gets "

@@ -1,4 +1,4 @@
-#include "shared/status.hpp"
+#include "shared/store_status.hpp"
 
 #include "base/log.hpp"
 
@@ -13,7 +13,7 @@ std::string_view consequence(StoreSettings::OnFailure choice) {
 
 }  // namespace
 
-Status::~Status() {
+StoreStatus::~StoreStatus() {
   if (lost_units_ == 0) return;
   log::warn(
       "stopping before the store is back, so it will not hear of {} counted requests or units of "
@@ -21,7 +21,7 @@ Status::~Status() {
       lost_units_.load());
 }
 
-void Status::on_worker_down(const redis::RedisError& error, bool was_down) {
+void StoreStatus::on_worker_down(const redis::RedisError& error, bool was_down) {
   const std::lock_guard lock(mutex_);
   const bool begins_outage = !was_down && workers_down_++ == 0;
   if (begins_outage) ++outages;
@@ -33,14 +33,14 @@ void Status::on_worker_down(const redis::RedisError& error, bool was_down) {
              consequence(settings.on_failure));
 }
 
-void Status::on_worker_up() {
+void StoreStatus::on_worker_up() {
   const std::lock_guard lock(mutex_);
   if (--workers_down_ > 0) return;
   has_logged_config_error_ = false;
   log::info("the store is back");
 }
 
-void Status::record_secret(const Digester::Key& secret) {
+void StoreStatus::record_secret(const Digester::Key& secret) {
   const std::lock_guard lock(mutex_);
   if (secret_ && secret_ != secret) {
     log::warn("the store has lost its data and has a new secret, so shared counters start afresh");
@@ -48,7 +48,7 @@ void Status::record_secret(const Digester::Key& secret) {
   secret_ = secret;
 }
 
-void Status::warn_of_eviction(std::string_view policy) {
+void StoreStatus::warn_of_eviction(std::string_view policy) {
   std::call_once(eviction_warned_, [&] {
     log::warn(
         "the store's maxmemory-policy is {}, so it forgets counters when it is full; "
@@ -57,7 +57,7 @@ void Status::warn_of_eviction(std::string_view policy) {
   });
 }
 
-void Status::record_dropped_adjustment(SteadyTime now) {
+void StoreStatus::record_dropped_adjustment(SteadyTime now) {
   ++dropped_adjustments;
   drops_.warn(now, "too many counters await the store's return; it will not hear of further ones");
 }

@@ -7,11 +7,11 @@
 namespace penstock::proxy {
 
 // Serves the gateway's own plain HTTP endpoints: the admin API, or the demo's echo.
-class SideServer final : net::Acceptor::Owner {
+class InternalServer final : net::Acceptor::Owner {
  public:
   // Past `max_connections`, a new connection replaces an idle one, or is closed.
-  SideServer(net::Loop& loop, net::Socket listener, http::RequestHandler& handler,
-             const net::ClientTimeouts& timeouts, std::size_t max_connections);
+  InternalServer(net::Loop& loop, net::Socket listener, http::RequestHandler& handler,
+                 const net::ClientTimeouts& timeouts, std::size_t max_connections);
 
   const net::Endpoint& endpoint() const { return endpoint_; }
   // For an upgrade: stops listening, and calls back when its connections have closed.

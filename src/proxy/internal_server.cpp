@@ -1,9 +1,9 @@
-#include "proxy/side_server.hpp"
+#include "proxy/internal_server.hpp"
 
 namespace penstock::proxy {
 
-SideServer::SideServer(net::Loop& loop, net::Socket listener, http::RequestHandler& handler,
-                       const net::ClientTimeouts& timeouts, std::size_t max_connections)
+InternalServer::InternalServer(net::Loop& loop, net::Socket listener, http::RequestHandler& handler,
+                               const net::ClientTimeouts& timeouts, std::size_t max_connections)
     : endpoint_(listener.local_endpoint()),
       max_connections_(max_connections),
       client_connections_(loop),
@@ -12,7 +12,7 @@ SideServer::SideServer(net::Loop& loop, net::Socket listener, http::RequestHandl
   client_connections_.set_timeouts(timeouts);
 }
 
-void SideServer::drain(std::function<void()> then) {
+void InternalServer::drain(std::function<void()> then) {
   acceptor_.close();
   client_connections_.drain(net::Drain::upgrade);
   drained_.emplace(
@@ -20,7 +20,7 @@ void SideServer::drain(std::function<void()> then) {
       std::move(then));
 }
 
-void SideServer::on_accepted(net::Socket socket, const IpAddress& peer) {
+void InternalServer::on_accepted(net::Socket socket, const IpAddress& peer) {
   net::ConnectionCount& connections = client_connections_.connections();
   auto ticket =
       connections.value() < max_connections_ ? connections.add() : client_connections_.evict_idle();
