@@ -1,7 +1,6 @@
 #include "base/duration.hpp"
 
 #include <array>
-#include <cmath>
 #include <format>
 
 #include "base/text.hpp"

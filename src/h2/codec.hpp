@@ -2,7 +2,6 @@
 
 #include <nghttp2/nghttp2.h>
 
-#include <memory>
 #include <string_view>
 #include <vector>
 

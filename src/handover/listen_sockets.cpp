@@ -1,6 +1,5 @@
 #include "handover/listen_sockets.hpp"
 
-#include <algorithm>
 #include <boost/json/object.hpp>
 #include <ranges>
 

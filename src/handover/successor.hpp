@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <memory>
-#include <optional>
 
 #include "handover/listen_sockets.hpp"
 #include "handover/process.hpp"

@@ -1,10 +1,7 @@
 #include "http/fields.hpp"
 
-#include <algorithm>
 #include <array>
 #include <cstring>
-
-#include "base/text.hpp"
 
 namespace penstock::http {
 namespace {

@@ -1,6 +1,5 @@
 #include "telemetry/line_writer.hpp"
 
-#include <algorithm>
 #include <boost/json/serialize.hpp>
 #include <boost/json/string.hpp>
 #include <format>
