@@ -12,8 +12,8 @@ namespace penstock::admin {
 // Reads and resets counters, wherever they are kept.
 class StoreClient {
  public:
-  // `is_sure` is false if the store could not be asked: nothing was reset, and what was read is
-  // this node's last known value.
+  // `is_authoritative` is false if the store could not be asked: nothing was reset, and what was
+  // read is this node's last known value.
   using OnAnswer =
       std::function<void(std::span<const limit::DecisionEntry> entries, bool is_authoritative)>;
 

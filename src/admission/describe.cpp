@@ -61,6 +61,15 @@ void describe_terms(const Terms& terms, std::vector<std::string>& clauses) {
   if (terms.count_statuses) clauses.push_back(describe_statuses(*terms.count_statuses));
 }
 
+// "10 (free), 200 (pro)", or just "10" for a limit with no plans.
+std::string describe_each_plan(const Limit& limit, const auto& describe_allowance) {
+  if (limit.plans.empty()) return describe_allowance(limit.allowance);
+  const auto describe_plan = [&](const auto& plan) {
+    return std::format("{} ({})", describe_allowance(plan.second), plan.first);
+  };
+  return join(limit.plans | std::views::transform(describe_plan), ", ");
+}
+
 const char* describe_missing(Missing missing) {
   switch (missing) {
     case Missing::ip: return "without the key, counted by IP address";
@@ -82,13 +91,8 @@ std::string describe(const Limit& limit, const limit::Allowance& allowance) {
 }
 
 std::string describe_rates(const Limit& limit) {
-  if (limit.plans.empty()) return describe(limit, limit.allowance);
-  std::vector<std::string> rates;
-  rates.reserve(limit.plans.size());
-  for (const auto& [plan, allowance] : limit.plans) {
-    rates.push_back(std::format("{} ({})", describe(limit, allowance), plan));
-  }
-  return join(rates, ", ");
+  return describe_each_plan(limit,
+                            [&](const auto& allowance) { return describe(limit, allowance); });
 }
 
 std::string describe_counters(const Limit& limit) {
@@ -126,13 +130,7 @@ std::string describe_worst_burst(const Limit& limit) {
     // A window that a request opens has spent one on that, a whole period earlier.
     return std::to_string(2 * allowance.capacity - (limit.shape.follows_clock ? 0 : 1));
   };
-  std::vector<std::string> bursts;
-  bursts.reserve(limit.plans.size());
-  for (const auto& [plan, allowance] : limit.plans) {
-    bursts.push_back(std::format("{} ({})", burst_of(allowance), plan));
-  }
-  if (bursts.empty()) bursts.push_back(burst_of(limit.allowance));
-  return std::format("{} {}", join(bursts, ", "), is_fixed ? "across a window's edge" : "at once");
+  return describe_each_plan(limit, burst_of) + (is_fixed ? " across a window's edge" : " at once");
 }
 
 }  // namespace penstock::admission

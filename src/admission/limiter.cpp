@@ -73,7 +73,7 @@ void Limiter::on_response_head(RequestContext& context, http::ResponseHead& head
   assert(context.stage == Stage::forwarded);
   if (context.match.is_preflight || context.match.limits.empty()) return;
   context.settlement.on_response_head(head, now);
-  add_rate_limit_fields(context, head, now);
+  add_response_fields(context, head, now);
 }
 
 void Limiter::on_finish(RequestContext& context, bool response_complete, Instant now) {

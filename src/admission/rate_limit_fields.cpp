@@ -45,26 +45,25 @@ void append_item(std::string_view& list, Arena& arena, const auto&... parts) {
   list = list.empty() ? arena.join(parts...) : arena.join(list, ", ", parts...);
 }
 
-}  // namespace
-
-std::int64_t RateLimitFields::seconds_to_reset(const DecisionEntry& entry) const {
-  const Duration elapsed = std::max(now_.steady - entry.result.as_of.steady, Duration());
+std::int64_t seconds_to_reset(const DecisionEntry& entry, Instant now) {
+  const Duration elapsed = std::max(now.steady - entry.result.as_of.steady, Duration());
   return whole_seconds(std::max(time_to_more(entry) - elapsed, Duration()));
 }
 
-std::optional<std::int64_t> RateLimitFields::retry_after() const {
+// Absent when the request can never fit.
+std::optional<std::int64_t> find_retry_after(const RequestContext& context) {
   std::int64_t longest = 1;
-  for (const DecisionEntry& entry : entries_) {
+  for (const DecisionEntry& entry : context.decision.entries) {
     if (!entry.refuses()) continue;
     if (entry.result.wait == limit::never) return std::nullopt;
-    longest = std::max(longest, seconds_to_reset(entry));
+    longest = std::max(longest, seconds_to_reset(entry, context.decided_at));
   }
   return longest;
 }
 
-const DecisionEntry* RateLimitFields::tightest() const {
+const DecisionEntry* find_tightest(const RequestContext& context) {
   const DecisionEntry* tightest = nullptr;
-  for (const DecisionEntry& entry : entries_) {
+  for (const DecisionEntry& entry : context.decision.entries) {
     if (is_shown(entry) && (tightest == nullptr || tightness(entry) > tightness(*tightest))) {
       tightest = &entry;
     }
@@ -73,31 +72,26 @@ const DecisionEntry* RateLimitFields::tightest() const {
 }
 
 // Two readings of a path can meet two counters of one limit, which a client knows by one name.
-bool RateLimitFields::has_tighter_duplicate(std::size_t index) const {
-  for (std::size_t other = 0; other < entries_.size(); ++other) {
-    if (other != index && limits_[other].limit == limits_[index].limit &&
-        std::pair(tightness(entries_[other]), other) >
-            std::pair(tightness(entries_[index]), index)) {
+bool has_tighter_duplicate(const RequestContext& context, std::size_t index) {
+  const auto& entries = context.decision.entries;
+  const auto& limits = context.match.limits;
+  for (std::size_t other = 0; other < entries.size(); ++other) {
+    if (other != index && limits[other].limit == limits[index].limit &&
+        std::pair(tightness(entries[other]), other) > std::pair(tightness(entries[index]), index)) {
       return true;
     }
   }
   return false;
 }
 
-void RateLimitFields::add_to(http::ResponseHead& head) const {
-  add_ietf_fields(head, std::nullopt);
-  add_x_ratelimit_fields(head);
-}
-
-void RateLimitFields::add_ietf_fields(http::ResponseHead& head,
-                                      std::optional<std::int64_t> retry_after) const {
-  if (!policy_.sends_ietf_fields) return;
+void add_ietf_fields(const RequestContext& context, http::ResponseHead& head, Instant now,
+                     std::optional<std::int64_t> retry_after) {
+  if (!context.policy->sends_ietf_fields) return;
   std::string_view policies;
   std::string_view usages;
-  for (std::size_t index = 0; index < entries_.size(); ++index) {
-    const DecisionEntry& entry = entries_[index];
-    if (!is_shown(entry) || has_tighter_duplicate(index)) continue;
-    const std::string& name = limits_[index].limit->quoted_name;
+  for (const auto& [index, entry] : std::views::enumerate(context.decision.entries)) {
+    if (!is_shown(entry) || has_tighter_duplicate(context, index)) continue;
+    const std::string& name = context.match.limits[index].limit->quoted_name;
     const limit::Units quota = entry.rule().quota;
     const limit::Usage& usage = entry.result.usage;
 
@@ -110,7 +104,7 @@ void RateLimitFields::add_ietf_fields(http::ResponseHead& head,
     }
 
     // A time later than Retry-After would contradict it, and comes from a limit that has room.
-    const std::int64_t reset = seconds_to_reset(entry);
+    const std::int64_t reset = seconds_to_reset(entry, now);
     if ((entry.check.is_concurrency() && !entry.refuses()) || reset > retry_after.value_or(reset)) {
       append_item(usages, head.arena, name, ";r="sv, usage.remaining);
     } else {
@@ -122,8 +116,8 @@ void RateLimitFields::add_ietf_fields(http::ResponseHead& head,
   head.fields.add(http::Field{"RateLimit", usages});
 }
 
-void RateLimitFields::add_x_ratelimit_fields(http::ResponseHead& head) const {
-  const DecisionEntry* const entry = policy_.sends_x_ratelimit_fields ? tightest() : nullptr;
+void add_x_ratelimit_fields(const RequestContext& context, http::ResponseHead& head) {
+  const auto* entry = context.policy->sends_x_ratelimit_fields ? find_tightest(context) : nullptr;
   if (entry == nullptr) return;
   if (head.fields.has(FieldId::x_ratelimit)) {
     const auto theirs =
@@ -139,11 +133,11 @@ void RateLimitFields::add_x_ratelimit_fields(http::ResponseHead& head) const {
   add("X-RateLimit-Reset", epoch_of_reset(*entry));
 }
 
-std::string_view RateLimitFields::problem(unsigned status, std::optional<std::int64_t> retry_after,
-                                          Arena& arena) const {
+std::string_view problem(const RequestContext& context, unsigned status,
+                         std::optional<std::int64_t> retry_after, Arena& arena) {
   std::string_view violated;
-  for (std::size_t index = 0; index < entries_.size(); ++index) {
-    if (entries_[index].refuses()) append_item(violated, arena, limits_[index].limit->quoted_name);
+  for (const auto& [matched, entry] : context.limits()) {
+    if (entry.refuses()) append_item(violated, arena, matched.limit->quoted_name);
   }
   constexpr std::string_view opening =
       R"({"type":"https://iana.org/assignments/http-problem-types#quota-exceeded",)"
@@ -153,39 +147,46 @@ std::string_view RateLimitFields::problem(unsigned status, std::optional<std::in
 }
 
 // All that a refusal's rate-limit fields and problem document depend on, as bytes.
-std::string_view RateLimitFields::cache_key_of(const RefusalReply& refusal,
-                                               std::string& buffer) const {
+std::string_view cache_key_of(const RequestContext& context, const RefusalReply& refusal,
+                              std::string& buffer) {
   buffer.clear();
-  const auto note = [&buffer](auto... numbers) {
+  const auto append = [&buffer](auto... numbers) {
     const std::array words{static_cast<std::int64_t>(numbers)...};
     buffer.append(reinterpret_cast<const char*>(words.data()), sizeof(words));
   };
-  note(refusal.status, refusal.body.has_value(), policy_.sends_ietf_fields,
-       policy_.sends_x_ratelimit_fields);
-  const DecisionEntry* const tightest_entry = tightest();
-  for (std::size_t index = 0; index < entries_.size(); ++index) {
-    const DecisionEntry& entry = entries_[index];
-    const std::string& name = limits_[index].limit->quoted_name;
-    note(is_shown(entry), has_tighter_duplicate(index), &entry == tightest_entry, entry.refuses(),
-         entry.check.is_concurrency(), entry.result.wait == limit::never, entry.rule().quota,
-         entry.rule().capacity, entry.result.usage.remaining, entry.result.usage.window.count(),
-         name.size(), seconds_to_reset(entry),
-         &entry == tightest_entry ? epoch_of_reset(entry) : 0);
+  append(refusal.status, refusal.body.has_value(), context.policy->sends_ietf_fields,
+         context.policy->sends_x_ratelimit_fields);
+  const DecisionEntry* const tightest_entry = find_tightest(context);
+  for (const auto& [index, entry] : std::views::enumerate(context.decision.entries)) {
+    const std::string& name = context.match.limits[index].limit->quoted_name;
+    append(is_shown(entry), has_tighter_duplicate(context, index), &entry == tightest_entry,
+           entry.refuses(), entry.check.is_concurrency(), entry.result.wait == limit::never,
+           entry.rule().quota, entry.rule().capacity, entry.result.usage.remaining,
+           entry.result.usage.window.count(), name.size(),
+           seconds_to_reset(entry, context.decided_at),
+           &entry == tightest_entry ? epoch_of_reset(entry) : 0);
     buffer += name;
   }
   return buffer;
 }
 
-void RateLimitFields::write_refusal(const RefusalReply& refusal, http::Reply& reply) const {
+}  // namespace
+
+void add_limit_fields(const RequestContext& context, http::ResponseHead& head, Instant now) {
+  add_ietf_fields(context, head, now, std::nullopt);
+  add_x_ratelimit_fields(context, head);
+}
+
+void write_refusal(const RequestContext& context, const RefusalReply& refusal, http::Reply& reply) {
   thread_local ReplyCache cache;
   thread_local std::string cache_key;
   http::ResponseHead& head = reply.head;
-  cache.write(cache_key_of(refusal, cache_key), reply, [&] {
-    const auto wait = retry_after();
+  cache.write(cache_key_of(context, refusal, cache_key), reply, [&] {
+    const auto wait = find_retry_after(context);
     if (wait) head.fields.add(http::Field{"Retry-After", head.arena.join(*wait)});
-    add_ietf_fields(head, wait);
-    add_x_ratelimit_fields(head);
-    if (!refusal.body) reply.body = problem(refusal.status, wait, head.arena);
+    add_ietf_fields(context, head, context.decided_at, wait);
+    add_x_ratelimit_fields(context, head);
+    if (!refusal.body) reply.body = problem(context, refusal.status, wait, head.arena);
   });
   head.status = refusal.status;
   head.fields.add({"Content-Type", refusal.content_type, FieldId::content_type});

@@ -77,9 +77,7 @@ void write_reply(const RequestContext& context, http::Reply& reply) {
   const Route* const route = context.match.route;
   const RefusalReply& refusal = route != nullptr ? route->refusal : context.policy->refusal;
   switch (context.outcome) {
-    case Outcome::limited:
-      RateLimitFields(context, context.decided_at).write_refusal(refusal, reply);
-      break;
+    case Outcome::limited: write_refusal(context, refusal, reply); break;
     case Outcome::usage: write_usage(context, reply); break;
     case Outcome::no_route: http::write_problem(reply, 404, "No route takes this request."); break;
     case Outcome::too_large: http::write_problem(reply, 413, body_too_large); break;
@@ -95,9 +93,9 @@ void write_reply(const RequestContext& context, http::Reply& reply) {
   allow_origin(refusal, *context.request.head, reply.head);
 }
 
-void add_rate_limit_fields(const RequestContext& context, http::ResponseHead& head, Instant now) {
+void add_response_fields(const RequestContext& context, http::ResponseHead& head, Instant now) {
   const std::size_t field_count = head.fields.size();
-  RateLimitFields(context, now).add_to(head);
+  add_limit_fields(context, head, now);
   // A page that may read the upstream's response may read these too.
   if (head.fields.size() > field_count && context.request.head->fields.has(http::FieldId::origin) &&
       head.fields.find("Access-Control-Allow-Origin")) {

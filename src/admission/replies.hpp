@@ -15,7 +15,7 @@ inline constexpr std::string_view body_too_large =
 void write_reply(const RequestContext& context, http::Reply& reply);
 
 // For one that was.
-void add_rate_limit_fields(const RequestContext& context, http::ResponseHead& head, Instant now);
+void add_response_fields(const RequestContext& context, http::ResponseHead& head, Instant now);
 
 // Adds `limit`, `used`, `remaining` and `reset`, with null for what does not apply.
 void add_usage(boost::json::object& object, const limit::DecisionEntry& entry);

@@ -27,8 +27,25 @@ class ReplyCache {
     http::FieldId id;
   };
 
-  void store(std::string_view key, const http::Reply& reply);
-  void copy_to(http::Reply& reply) const;
+  void store(std::string_view key, const http::Reply& reply) {
+    key_ = key;
+    entries_.clear();
+    text_.clear();
+    for (const http::Field& field : reply.head.fields) {
+      entries_.push_back({field.name, field.value.size(), field.id});
+      text_ += field.value;
+    }
+    text_ += reply.body;
+  }
+
+  void copy_to(http::Reply& reply) const {
+    std::string_view text = reply.head.arena.copy(text_);
+    for (const Entry& entry : entries_) {
+      reply.head.fields.add({entry.name, text.substr(0, entry.size), entry.id});
+      text.remove_prefix(entry.size);
+    }
+    reply.body = text;
+  }
 
   std::string key_;
   std::vector<Entry> entries_;

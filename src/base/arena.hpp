@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <concepts>
 #include <string_view>
@@ -36,7 +37,11 @@ class Arena {
 
   std::string_view copy(std::string_view text) { return join(text); }
 
-  std::size_t memory() const;
+  std::size_t memory() const {
+    std::size_t total = first_ ? block_size : 0;
+    for (const CountedBlock& block : overflow_) total += block.get_deleter().size;
+    return total;
+  }
 
   void clear() {
     // One outsized message must not pin its memory for as long as the arena is reused.
@@ -63,7 +68,12 @@ class Arena {
     return std::to_chars(at, at + max_digits, number).ptr;
   }
 
-  void grow(std::size_t size);
+  [[gnu::noinline]] void grow(std::size_t size) {
+    room_ = std::max(size, block_size);
+    CountedBlock& block = !first_ && room_ == block_size ? first_ : overflow_.emplace_back();
+    block = make_counted_block(room_);
+    next_ = block.get();
+  }
 
   CountedBlock first_;
   std::vector<CountedBlock> overflow_;

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -45,5 +46,8 @@ Digest fingerprint_of(std::string_view text);
 // As 64 lower-case hexadecimal digits.
 std::array<char, 64> sha256_hex(std::string_view text);
 std::string sha256_base64(std::string_view text);
+
+// With or without padding.
+std::optional<std::string> decode_base64url(std::string_view text);
 
 }  // namespace penstock

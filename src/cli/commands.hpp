@@ -32,6 +32,9 @@ struct ServeOptions {
 // `penstock run` and `penstock demo`.
 int serve(const ServeOptions& options);
 
+// Shell lines that, when pasted, run into this config's limits.
+std::string demo_hints(const admission::Policy& policy, std::string_view base_url);
+
 // Prints the config's routes and limits in plain words.
 void check(const std::string& config_path);
 

@@ -1,4 +1,4 @@
-#include "cli/demo_hints.hpp"
+#include "cli/commands.hpp"
 
 #include <algorithm>
 #include <format>

@@ -6,7 +6,6 @@
 
 #include "base/log.hpp"
 #include "cli/commands.hpp"
-#include "cli/demo_hints.hpp"
 #include "cli/echo_api.hpp"
 #include "server/gateway.hpp"
 #include "server/machine.hpp"

@@ -10,10 +10,8 @@
 #include "base/unicode.hpp"
 #include "cli/commands.hpp"
 #include "server/machine.hpp"
-#include "simulate/charts.hpp"
-#include "simulate/json_report.hpp"
+#include "simulate/output.hpp"
 #include "simulate/simulation.hpp"
-#include "simulate/text_report.hpp"
 
 namespace penstock::cli {
 namespace {

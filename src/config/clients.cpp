@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 #include "config/common.hpp"
-#include "config/rates.hpp"
+#include "config/limits.hpp"
 #include "identity/jwt.hpp"
 
 namespace penstock::config {

@@ -7,8 +7,6 @@
 #include <ranges>
 
 #include "config/common.hpp"
-#include "config/rates.hpp"
-#include "config/terms.hpp"
 
 namespace penstock::config {
 namespace {

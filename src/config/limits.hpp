@@ -59,4 +59,17 @@ class LimitReader {
   std::vector<std::pair<admission::LimitUse, Value>> always_;
 };
 
+// In terms.cpp.
+// Reads `cost`, `when` and `count_statuses`, leaving alone those that the map does not set.
+void read_terms(const Map& map, const admission::Limit& limit, admission::Terms& terms);
+
+// In rates.cpp.
+// Reads `rate` or `concurrency`, and `burst`, into a limit that has its algorithm. Returns whether
+// they give every plan an allowance, as opposed to only those that they name.
+bool read_allowances(const Map& map, admission::Limit& limit);
+
+// Reads a client's own rate for the limit, given what its plan would allow.
+std::optional<limit::Allowance> read_client_rate(Value value, const admission::Limit& limit,
+                                                 const limit::Allowance& planned);
+
 }  // namespace penstock::config

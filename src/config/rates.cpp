@@ -1,4 +1,4 @@
-#include "config/rates.hpp"
+#include "config/limits.hpp"
 
 #include <cctype>
 #include <format>

@@ -1,4 +1,4 @@
-#include "config/terms.hpp"
+#include "config/limits.hpp"
 
 #include "base/text.hpp"
 #include "config/common.hpp"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <format>
 #include <string_view>
 
 #include "base/time.hpp"
@@ -11,7 +12,14 @@ namespace penstock::http {
 class DateText {
  public:
   // Valid until the next call.
-  std::string_view at(WallTime time);
+  std::string_view at(WallTime time) {
+    const auto second = std::chrono::floor<std::chrono::seconds>(time);
+    if (second != formatted_) {
+      formatted_ = second;
+      std::format_to_n(text_.data(), text_.size(), "{:%a, %d %b %Y %T} GMT", second);
+    }
+    return {text_.data(), text_.size()};
+  }
 
  private:
   std::chrono::sys_seconds formatted_ = std::chrono::sys_seconds::min();

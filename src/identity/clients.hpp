@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/digest.hpp"
+#include "base/text.hpp"
 #include "identity/key_source.hpp"
 #include "limit/calendar.hpp"
 #include "limit/rule.hpp"
@@ -33,7 +34,10 @@ struct Client : boost::intrusive_ref_counter<Client> {
   limit::BillingCycle billing;
 
   // Null unless it has its own for that limit.
-  const limit::Allowance* rate_for(std::string_view limit_name) const;
+  const limit::Allowance* rate_for(std::string_view limit_name) const {
+    const auto own = std::ranges::find(rates, limit_name, &Rate::limit_name);
+    return own == rates.end() ? nullptr : &own->allowance;
+  }
 };
 
 // Keeps a client alive after it has left its list.
@@ -43,14 +47,44 @@ using ClientRef = boost::intrusive_ptr<const Client>;
 class Clients {
  public:
   // Null if the name is taken.
-  Client* add(const std::string& name);
-  void add_rate(Client& client, Client::Rate rate);
-  // Each returns the client that has the key from now on: an earlier one, if it is taken.
-  const Client* add_key(const Client& client, const KeySource& source, std::string_view text);
-  const Client* add_hashed_key(const Client& client, std::string_view sha256_hex);
+  Client* add(const std::string& name) {
+    if (by_name_.contains(name)) return nullptr;
+    Client& client = *clients_.emplace_back(new Client);
+    client.name = name;
+    by_name_.emplace(client.name, &client);
+    return &client;
+  }
 
-  const Client* with_key(const KeySource& source, std::string_view text) const;
-  const Client* named(std::string_view name) const;
+  void add_rate(Client& client, Client::Rate rate) {
+    limits_with_rates_.insert(rate.limit_name);
+    client.rates.push_back(std::move(rate));
+  }
+
+  // Each returns the client that has the key from now on: an earlier one, if it is taken.
+  const Client* add_key(const Client& client, const KeySource& source, std::string_view text) {
+    return by_key_.emplace(digest_of(source, text), &client).first->second;
+  }
+
+  const Client* add_hashed_key(const Client& client, std::string_view sha256_hex) {
+    return by_hashed_key_.emplace(digester_(to_lower(sha256_hex)), &client).first->second;
+  }
+
+  const Client* with_key(const KeySource& source, std::string_view text) const {
+    if (accepts_masked_keys && text.starts_with('*')) text = text.substr(0, text.find('.'));
+    if (const auto found = by_key_.find(digest_of(source, text)); found != by_key_.end()) {
+      return found->second;
+    }
+    if (by_hashed_key_.empty()) return nullptr;
+    const auto hash = sha256_hex(text);
+    const auto found = by_hashed_key_.find(digester_({hash.data(), hash.size()}));
+    return found == by_hashed_key_.end() ? nullptr : found->second;
+  }
+
+  const Client* named(std::string_view name) const {
+    const auto found = by_name_.find(name);
+    return found == by_name_.end() ? nullptr : found->second;
+  }
+
   // Whether any of them has a rate of its own for that limit.
   bool has_rates_for(const std::string& limit_name) const {
     return limits_with_rates_.contains(limit_name);
@@ -63,7 +97,16 @@ class Clients {
  private:
   using Index = std::unordered_map<Digest, const Client*, Digest::Hash>;
 
-  Digest digest_of(const KeySource& source, std::string_view text) const;
+  // A key with its case folded is indexed apart, so that it matches nothing where case counts. So
+  // are claims and addresses: they are no secrets, so sending one in a header must match nothing.
+  Digest digest_of(const KeySource& source, std::string_view text) const {
+    Digest digest = digester_(text);
+    if (source.kind == KeySource::Kind::body || source.kind == KeySource::Kind::path)
+      digest.low += 1;
+    if (source.kind == KeySource::Kind::jwt) digest.low += 2;
+    if (source.kind == KeySource::Kind::ip) digest.low += 3;
+    return digest;
+  }
 
   std::vector<boost::intrusive_ptr<Client>> clients_;
   std::unordered_map<std::string_view, const Client*> by_name_;

@@ -4,7 +4,7 @@
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 
-#include "base/base64.hpp"
+#include "base/digest.hpp"
 #include "base/text.hpp"
 
 namespace penstock::identity {

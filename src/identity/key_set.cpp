@@ -1,4 +1,4 @@
-#include "identity/key_set.hpp"
+#include "identity/jwt_key.hpp"
 
 #include <openssl/core_names.h>
 #include <openssl/err.h>
@@ -7,7 +7,7 @@
 
 #include <boost/json/parse.hpp>
 
-#include "base/base64.hpp"
+#include "base/digest.hpp"
 #include "base/owned.hpp"
 
 namespace penstock::identity {

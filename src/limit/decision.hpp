@@ -67,12 +67,34 @@ struct DecisionEntry {
   bool can_ever_fit() const { return std::max<Units>(check.room_needed(), 1) <= rule().capacity; }
 
   // If it lacks room: when to look again, unless a request that arrived then cannot wait so long.
-  std::optional<SteadyTime> retry_time(SteadyTime arrival) const;
+  std::optional<SteadyTime> retry_time(SteadyTime arrival) const {
+    if (max_wait() == Duration() || result.banned || result.wait == never) return {};
+    const SteadyTime deadline = arrival + max_wait();
+    const SteadyTime now = result.as_of.steady;
+    if (check.is_concurrency()) return now < deadline ? std::optional(deadline) : std::nullopt;
+    // A wait measured between two clocks is a little off each time.
+    const Duration leeway = std::chrono::milliseconds(now > arrival ? 1 : 0);
+    return now + result.wait <= deadline + leeway ? std::optional(now + result.wait) : std::nullopt;
+  }
 
-  void apply_ban(Duration left);
-  void add_to_usage(Units units);
+  void apply_ban(Duration left) {
+    result.lacked_room = result.banned = true;
+    result.wait = std::max(result.wait, left);
+    result.usage.remaining = 0;
+    result.usage.reset = std::max(result.usage.reset, left);
+  }
+
+  void add_to_usage(Units units) {
+    result.usage.used = std::max<Units>(result.usage.used + units, 0);
+    result.usage.remaining = std::max<Units>(rule().capacity - result.usage.used, 0);
+  }
+
   // For a store that settles elsewhere, and gets no answer.
-  void mark_settled(Units final_cost);
+  void mark_settled(Units final_cost) {
+    add_to_usage(final_cost - charge.cost);
+    charge.cost = final_cost;
+    charge.provisional = false;
+  }
 };
 
 // What a store keeps about a decision between calls.

@@ -155,8 +155,6 @@ bool enqueue(Decision& decision) {
 
 }  // namespace
 
-LocalStore::LocalStore() : blank_(max_width) {}
-
 State LocalStore::blank_state(const Shape& shape) {
   const State state(blank_.data(), width_of(shape));
   std::ranges::fill(state, Cell{});

@@ -14,8 +14,6 @@ struct Shard;
 // all of them, and only then charges. Each worker has its own; they meet in the Counters.
 class LocalStore final : public Store {
  public:
-  LocalStore();
-
   Verdict decide(Decision& decision, Instant now) override;
   void withdraw(Decision& decision) override;
   void settle(DecisionEntry& entry, Units cost, Instant now) override;
@@ -40,7 +38,7 @@ class LocalStore final : public Store {
 
   std::vector<Shard*> locked_;
   // For a counter that is only read, or does not exist: only a charge creates one.
-  std::vector<Cell> blank_;
+  std::vector<Cell> blank_ = std::vector<Cell>(max_width);
 };
 
 }  // namespace penstock::limit

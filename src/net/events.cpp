@@ -114,20 +114,28 @@ struct Timer::State {
   asio::steady_timer timer{loop.context()};
   // Identifies the current wait, so that a replaced one is ignored even if it had already expired.
   std::uint64_t generation = 0;
+  SteadyTime due = SteadyTime::max();
 };
 
 Timer::Timer(Loop& loop, Callback on_expiry) : state_(new State{loop, std::move(on_expiry)}) {}
 
 void Timer::set(SteadyTime when) {
-  state_->timer.expires_at(when);
+  state_->timer.expires_at(state_->due = when);
   state_->timer.async_wait(
       [weak = std::weak_ptr(state_), generation = ++state_->generation](const error_code&) {
         const std::shared_ptr<State> state = weak.lock();
-        if (state && state->generation == generation) state->loop.handle_event(state->on_expiry);
+        if (!state || state->generation != generation) return;
+        state->due = SteadyTime::max();
+        state->loop.handle_event(state->on_expiry);
       });
 }
 
+void Timer::set_no_later_than(SteadyTime when) {
+  if (when < state_->due) set(when);
+}
+
 void Timer::cancel() {
+  state_->due = SteadyTime::max();
   ++state_->generation;
   state_->timer.cancel();
 }

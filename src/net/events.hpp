@@ -45,6 +45,8 @@ class Timer {
   Timer(Loop& loop, Callback on_expiry);
 
   void set(SteadyTime when);
+  // Leaves it alone if it is set for earlier, which saves a system call.
+  void set_no_later_than(SteadyTime when);
   void cancel();
 
  private:

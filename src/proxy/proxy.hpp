@@ -58,7 +58,6 @@ class Proxy final : public http::RequestHandler, limit::Waker {
   // Ends the requests that wait for a decision, and answers new ones with 503.
   void stop_admitting();
   void abandon_requests();
-  void close_idle_connections() { pool_context_.close_idle_connections(); }
   void free_spare_exchanges();
   upstream::PoolContext& pool_context() { return pool_context_; }
 

@@ -135,13 +135,10 @@ void RedisConnection::start_timeouts() {
 
 // The timer is not cancelled when a reply comes in time, which saves setting it for each command.
 void RedisConnection::arm_timer() {
-  if (pending_.empty() || pending_.front().due >= timer_due_) return;
-  timer_due_ = pending_.front().due;
-  timer_.set(timer_due_);
+  if (!pending_.empty()) timer_.set_no_later_than(pending_.front().due);
 }
 
 void RedisConnection::on_timer() {
-  timer_due_ = SteadyTime::max();
   if (pending_.empty()) return;
   PendingReply& oldest = pending_.front();
   const SteadyTime now = loop_.now().steady;

@@ -102,7 +102,6 @@ class RedisConnection final : upstream::Addresses::Owner,
   std::deque<PendingReply> pending_;
   net::Task start_timeouts_ = net::Task::of<&RedisConnection::start_timeouts>(this);
   net::Timer timer_{loop_, [this] { on_timer(); }};
-  SteadyTime timer_due_ = SteadyTime::max();
   bool has_extended_timeout_ = false;
 };
 

@@ -23,16 +23,29 @@ struct PathReading {
 // until the next read().
 class RequestPath {
  public:
-  RequestPath& read(const Router& router, const http::RequestHead& head);
+  RequestPath& read(const Router& router, const http::RequestHead& head) {
+    host_.clear();
+    if (router.tells_hosts_apart()) http::normalize_host(host_, head.host());
+    path_ = head.path();
+    own_.read(path_);
+    had_dot_segments_ = own_.had_dot_segments();
+    arena_.clear();
+    if (had_dot_segments_) own_.read(path_ = http::resolve_dot_segments(path_, arena_));
+    return *this;
+  }
 
   // Empty unless the router tells hosts apart.
   std::string_view host() const { return host_; }
   // The path as the client wrote it.
   const http::NormalizedPath& own() const { return own_; }
   bool had_dot_segments() const { return had_dot_segments_; }
+
   // Whether some server might take it for a path outside the route, given the segments that are
   // stripped: servers decode and resolve in more ways than can be tried.
-  bool may_escape_route(std::size_t stripped_segments);
+  bool may_escape_route(std::size_t stripped_segments) {
+    return own_.may_hide_dot_segment() ||
+           http::starts_like_authority(http::strip_segments(path_, stripped_segments, arena_));
+  }
 
   // Visits the segments of each other way in which some server reads it, with that way's flags.
   // Those hold only for the call.

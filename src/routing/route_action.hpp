@@ -5,6 +5,7 @@
 
 #include "base/time.hpp"
 #include "http/message.hpp"
+#include "http/path.hpp"
 
 namespace penstock::routing {
 
@@ -30,7 +31,18 @@ struct RouteAction {
   std::vector<Header> request_headers;
 
   // With `withholds_headers`, those of `request_headers` that may be secrets are only removed.
-  void rewrite(http::RequestHead& head, bool has_dot_segments, bool withholds_headers) const;
+  void rewrite(http::RequestHead& head, bool has_dot_segments, bool withholds_headers) const {
+    if (has_dot_segments) head.target = http::resolve_dot_segments(head.target, head.arena);
+    if (stripped_segments > 0) {
+      head.target = http::strip_segments(head.target, stripped_segments, head.arena);
+    }
+    for (const auto& [name, value] : request_headers) {
+      head.fields.remove(name);
+      if (value.empty() || (withholds_headers && !equals_ignoring_case(name, "Host"))) continue;
+      // Copies, since the request may outlast its config.
+      head.fields.add(head.arena.copy(name), head.arena.copy(value));
+    }
+  }
 };
 
 }  // namespace penstock::routing

@@ -4,7 +4,7 @@
 
 #include "base/countdown.hpp"
 #include "base/log.hpp"
-#include "identity/key_set.hpp"
+#include "identity/jwt_key.hpp"
 #include "server/redirect.hpp"
 
 namespace penstock::server {

@@ -57,7 +57,7 @@ class Worker {
   net::ConnectionCount::Ticket evict_idle() { return client_connections_.evict_idle(); }
   // Makes room for `peer` by closing a connection of the caller that has most of this worker's.
   net::ConnectionCount::Ticket evict_busy(const IpAddress& peer);
-  void close_idle_connections() { proxy_.close_idle_connections(); }
+  void close_idle_connections() { proxy_.pool_context().close_idle_connections(); }
   // Calls back once everything under way has been answered. A later call replaces this one.
   void drain(net::Drain reason, net::Callback on_drained);
   void stop_admitting(const std::function<void()>& done);

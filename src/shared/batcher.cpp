@@ -204,10 +204,7 @@ Batcher::Batcher(net::Loop& loop, StoreBackend& backend, const UnsyncedKeys& uns
       backend_(backend),
       unsynced_keys_(unsynced_keys),
       on_late_charge_(std::move(on_late_charge)),
-      flush_timer_(loop, [this] {
-        timer_due_ = SteadyTime::max();
-        maybe_flush();
-      }) {}
+      flush_timer_(loop, [this] { maybe_flush(); }) {}
 
 Batcher::~Batcher() = default;
 
@@ -269,11 +266,7 @@ void Batcher::maybe_flush() {
   if (unsent_.empty()) return;
   const SteadyTime end = flush_time();
   is_delaying_ = unsent_work_ < work_per_call && loop_.now().steady < end;
-  if (!is_delaying_) return flush();
-  // A timer that is set too early is left to expire, which saves a system call.
-  if (end >= timer_due_) return;
-  timer_due_ = end;
-  flush_timer_.set(end);
+  is_delaying_ ? flush_timer_.set_no_later_than(end) : flush();
 }
 
 void Batcher::flush() {

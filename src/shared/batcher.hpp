@@ -84,7 +84,6 @@ class Batcher {
   // The timer will flush the unsent batches.
   bool is_delaying_ = false;
   net::Timer flush_timer_;
-  SteadyTime timer_due_ = SteadyTime::max();
   std::vector<CounterReply> replies_;
   std::vector<limit::Cell> cells_;
 };

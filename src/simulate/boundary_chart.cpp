@@ -2,7 +2,7 @@
 #include <format>
 
 #include "base/humanize.hpp"
-#include "simulate/charts.hpp"
+#include "simulate/output.hpp"
 #include "simulate/svg.hpp"
 
 namespace penstock::simulate {

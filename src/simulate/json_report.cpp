@@ -1,4 +1,4 @@
-#include "simulate/json_report.hpp"
+#include "simulate/output.hpp"
 
 #include <boost/json/serialize.hpp>
 #include <boost/json/value_from.hpp>

@@ -3,7 +3,7 @@
 
 #include "base/humanize.hpp"
 #include "logs/timestamp.hpp"
-#include "simulate/charts.hpp"
+#include "simulate/output.hpp"
 #include "simulate/svg.hpp"
 
 namespace penstock::simulate {

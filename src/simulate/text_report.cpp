@@ -1,4 +1,4 @@
-#include "simulate/text_report.hpp"
+#include "simulate/output.hpp"
 
 #include <format>
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <cassert>
@@ -65,9 +66,31 @@ class ConnectionBudget {
     std::size_t factor;
   };
 
-  static std::array<Quota, 3> quotas_of(const Requester& requester);
-  bool count(const Requester& requester);
-  void uncount(const Requester& requester);
+  // With no competition, a caller gets 3/4 of the capacity on one route and 5/6 on many, and an
+  // upstream gets 7/8. So each leaves some even for its caller's other routes, or other callers.
+  static std::array<Quota, 3> quotas_of(const Requester& requester) {
+    constexpr std::uint64_t everyone = std::numeric_limits<std::uint64_t>::max();
+    constexpr std::size_t unbounded = std::numeric_limits<std::uint32_t>::max();
+    return {{{{requester.caller, requester.route}, 1},
+             {{requester.caller, nullptr}, 2},
+             {{everyone, requester.upstream}, requester.upstream != nullptr ? 3 : unbounded}}};
+  }
+
+  bool count(const Requester& requester) {
+    const auto is_used_up = [&, free = capacity - used_](const Quota& quota) {
+      const auto found = counts_.find(quota.key);
+      return (found == counts_.end() ? 0 : found->second) >= quota.factor * free;
+    };
+    if (std::ranges::any_of(quotas_of(requester), is_used_up)) return false;
+    for (const Quota& quota : quotas_of(requester)) ++counts_[quota.key];
+    return true;
+  }
+
+  void uncount(const Requester& requester) {
+    for (const Quota& quota : quotas_of(requester)) {
+      if (--counts_[quota.key] == 0) counts_.erase(quota.key);
+    }
+  }
 
   std::size_t used_ = 0;
   boost::unordered_flat_map<Key, std::size_t> counts_;

@@ -23,24 +23,69 @@ class Fetch final : Pool::Waiter, http::ResponseListener {
 
   // The settings must outlive it, and `on_result` must not destroy it.
   Fetch(PoolContext& pool_context, const UpstreamSettings& upstream, const ServerAddress& server,
-        std::string_view target, std::function<void(const Result&)> on_result);
+        std::string_view target, std::function<void(const Result&)> on_result)
+      : pool_(pool_context, upstream, server, Pool::Use::any),
+        on_result_(std::move(on_result)),
+        deadline_(pool_context.loop, [this] { finish("it did not answer in time"); }) {
+    request_.method = "GET";
+    request_.target = request_.arena.copy(target);
+    request_.fields.add("Host", upstream.host.empty() ? server.authority : upstream.host);
+    request_.fields.add("User-Agent", "penstock");
+    needs_new_connection = true;
+  }
+
   ~Fetch() { release(); }
 
   http::RequestHead& request() { return request_; }
   // Those of the last response, valid until the next start().
   const http::Fields& reply_fields() const { return reply_.fields; }
+
   // Does nothing while one is in progress.
-  void start(Duration timeout);
+  void start(Duration timeout) {
+    if (is_linked() || stream_ != nullptr) return;
+    reply_.clear();
+    connect_timeout = timeout;
+    deadline_.set(timeout);
+    pool_.wait(*this);
+  }
 
  private:
-  void finish(std::string error, unsigned status = 0);
-  void release();
+  void finish(std::string error, unsigned status = 0) {
+    release();
+    deadline_.clear();
+    pool_.close_idle_sessions();
+    on_result_({std::move(error), std::exchange(body_, {}), status});
+  }
 
-  void on_session(http::UpstreamSession& session) override;
+  void release() {
+    if (is_linked()) pool_.stop_waiting(*this);
+    if (stream_ != nullptr) std::exchange(stream_, nullptr)->release();
+  }
+
+  void on_session(http::UpstreamSession& session) override {
+    stream_ = &session.open(*this);
+    stream_->send_head(request_);
+    stream_->send_end({});
+  }
+
   void on_no_session(const http::Failure& failure) override { finish(failure.reason); }
-  void on_head(http::ResponseHead& head) override;
-  void on_data(std::string_view data) override;
-  void on_end(const http::Fields& trailers) override;
+
+  void on_head(http::ResponseHead& head) override {
+    if (head.is_interim()) return;
+    reply_.status = head.status;
+    reply_.copy_fields(head.fields);
+  }
+
+  void on_data(std::string_view data) override {
+    if (body_.size() + data.size() > max_body_size) return finish("its answer is over 1 MiB");
+    body_ += data;
+  }
+
+  void on_end(const http::Fields& /*trailers*/) override {
+    const unsigned status = reply_.status;
+    finish(status < 400 ? "" : "it answered " + std::to_string(status), status);
+  }
+
   void on_drained() override {}
   void on_failure(const http::Failure& failure) override { finish(failure.reason); }
 

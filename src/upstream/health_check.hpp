@@ -10,12 +10,29 @@ namespace penstock::upstream {
 // Requests one server's `health_check` path periodically, and records the results.
 class HealthCheck {
  public:
-  HealthCheck(PoolContext& pool_context, std::shared_ptr<UpstreamState> target, std::size_t server);
+  HealthCheck(PoolContext& pool_context, std::shared_ptr<UpstreamState> target, std::size_t server)
+      : target_(std::move(target)),
+        settings_(*target_->settings.health_check),
+        health_(target_->health[server]),
+        fetch_(pool_context, target_->settings, target_->settings.servers[server], settings_.path,
+               [this](const Fetch::Result& result) { on_result(result); }),
+        next_check_(pool_context.loop, [this] { fetch_.start(settings_.timeout); }) {
+    next_check_.set(Duration::zero());
+  }
 
   const UpstreamState& target() const { return *target_; }
 
  private:
-  void on_result(const Fetch::Result& result);
+  // One lost packet is no reason to take a server out.
+  static constexpr unsigned unhealthy_threshold = 2;
+
+  void on_result(const Fetch::Result& result) {
+    const bool passed = result.error.empty();
+    failures_in_a_row_ = passed ? 0 : failures_in_a_row_ + 1;
+    if (passed || failures_in_a_row_ >= unhealthy_threshold)
+      health_.record_check(passed, result.error);
+    next_check_.set(settings_.interval);
+  }
 
   std::shared_ptr<UpstreamState> target_;
   const HealthCheckSettings& settings_;

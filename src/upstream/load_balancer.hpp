@@ -27,18 +27,48 @@ class LoadBalancer final : public net::LoopOwned {
 
   // It is destroyed later, since the last reference may go within one of its own calls.
   static std::shared_ptr<LoadBalancer> make(PoolContext& pool_context,
-                                            std::shared_ptr<UpstreamState> target);
+                                            std::shared_ptr<UpstreamState> target) {
+    return {new LoadBalancer(pool_context, std::move(target)),
+            [](LoadBalancer* balancer) { balancer->destroy_later(); }};
+  }
 
   UpstreamState& target() const { return *target_; }
   ConnectionBudget& budget() const { return pool_context_.budget; }
 
   // The least loaded server that is not excluded and passes its health checks. An ejected one is
   // the last resort.
-  Backend* choose(const ServerSet& excluded);
-  Pool& pool(Backend& backend, Pool::Use use);
+  Backend* choose(const ServerSet& excluded) {
+    const SteadyTime now = loop().now().steady;
+    const auto rank = [now](const Backend& backend) {
+      return std::pair(backend.health.is_ejected(now), backend.load);
+    };
+    Backend* best = nullptr;
+    for (std::size_t step = 0, at = next_; step < backends_.size(); ++step, ++at) {
+      if (at == backends_.size()) at = 0;
+      Backend& backend = backends_[at];
+      if (excluded[at] || !backend.health.passes_checks()) continue;
+      if (best == nullptr || rank(backend) < rank(*best)) best = &backend;
+    }
+    if (best != nullptr) {
+      next_ = best->index + 1;
+      best->health.record_attempt(now);
+    }
+    return best;
+  }
+
+  Pool& pool(Backend& backend, Pool::Use use) {
+    std::unique_ptr<Pool>& pool = backend.pools[std::to_underlying(use)];
+    if (!pool) pool = std::make_unique<Pool>(pool_context_, target_->settings, backend.server, use);
+    return *pool;
+  }
 
  private:
-  LoadBalancer(PoolContext& pool_context, std::shared_ptr<UpstreamState> target);
+  LoadBalancer(PoolContext& pool_context, std::shared_ptr<UpstreamState> target)
+      : LoopOwned(pool_context.loop), pool_context_(pool_context), target_(std::move(target)) {
+    for (const ServerAddress& server : target_->settings.servers) {
+      backends_.push_back({backends_.size(), server, target_->health[backends_.size()]});
+    }
+  }
 
   PoolContext& pool_context_;
   std::shared_ptr<UpstreamState> target_;

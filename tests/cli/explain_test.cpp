@@ -1,5 +1,4 @@
 #include "cli/commands.hpp"
-#include "cli/demo_hints.hpp"
 #include "config/load.hpp"
 #include "support/catch.hpp"
 #include "support/gateway.hpp"
