@@ -48,13 +48,13 @@ void AdminServer::drain(std::function<void()> then) {
   loop_.post([this, then = std::move(then)] { internal_server_.drain(then); });
 }
 
-void AdminServer::configure(const AdminSettings& settings,
-                            const std::shared_ptr<const telemetry::Metrics>& metrics,
-                            const std::vector<std::shared_ptr<upstream::UpstreamState>>& targets) {
-  loop_.post([this, settings, metrics, targets] {
+void AdminServer::configure(
+    const AdminSettings& settings, const std::shared_ptr<const telemetry::Metrics>& metrics,
+    const std::vector<std::shared_ptr<upstream::UpstreamState>>& upstreams) {
+  loop_.post([this, settings, metrics, upstreams] {
     view_.settings = settings;
     view_.metrics = metrics;
-    view_.targets = targets;
+    view_.upstreams = upstreams;
   });
 }
 

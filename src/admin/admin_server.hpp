@@ -31,7 +31,7 @@ class AdminServer final : http::RequestHandler {
 
   void configure(const AdminSettings& settings,
                  const std::shared_ptr<const telemetry::Metrics>& metrics,
-                 const std::vector<std::shared_ptr<upstream::UpstreamState>>& targets);
+                 const std::vector<std::shared_ptr<upstream::UpstreamState>>& upstreams);
   // No errors means that it worked.
   void record_reload(std::vector<std::string> errors);
   void set_ready(bool is_ready) { is_ready_ = is_ready; }

@@ -31,7 +31,7 @@ struct GatewayView {
   // These change at each reload.
   AdminSettings settings;
   std::shared_ptr<const telemetry::Metrics> metrics;
-  std::vector<std::shared_ptr<upstream::UpstreamState>> targets;
+  std::vector<std::shared_ptr<upstream::UpstreamState>> upstreams;
 
   WallTime started = Instant::now().wall;
   WallTime last_reload = started;

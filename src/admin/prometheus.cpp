@@ -144,12 +144,12 @@ void add_upstreams(MetricsWriter& out, const GatewayView& view) {
   out.begin("penstock_upstream_server_up", "0 if the server fails requests or its health check.");
   // A server may be listed twice, to give it twice the load.
   std::set<std::string> seen;
-  for (const auto& target : view.targets) {
-    const upstream::UpstreamSettings& upstream = target->settings;
+  for (const auto& state : view.upstreams) {
+    const upstream::UpstreamSettings& upstream = state->settings;
     for (std::size_t index = 0; index < upstream.servers.size(); ++index) {
       const auto [labels, is_new] = seen.insert(label("upstream", upstream.name) + "," +
                                                 label("server", upstream.servers[index].url));
-      if (is_new) out.add(*labels, +target->health[index].is_up());
+      if (is_new) out.add(*labels, +state->health[index].is_up());
     }
   }
 }

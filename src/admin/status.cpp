@@ -26,13 +26,13 @@ json::array route_totals(const telemetry::Metrics& metrics) {
 
 json::array upstream_health(const GatewayView& view) {
   json::array upstreams;
-  for (const auto& target : view.targets) {
+  for (const auto& state : view.upstreams) {
     json::array servers;
-    for (const upstream::ServerAddress& server : target->settings.servers) {
+    for (const upstream::ServerAddress& server : state->settings.servers) {
       servers.push_back(
-          json::object{{"url", server.url}, {"up", target->health[servers.size()].is_up()}});
+          json::object{{"url", server.url}, {"up", state->health[servers.size()].is_up()}});
     }
-    upstreams.push_back(json::object{{"name", target->settings.name}, {"servers", servers}});
+    upstreams.push_back(json::object{{"name", state->settings.name}, {"servers", servers}});
   }
   return upstreams;
 }

@@ -12,7 +12,7 @@ namespace penstock::admission {
 // whoever reports on the request reads it, until it is used for the next. Reusing it allocates
 // nothing.
 struct RequestContext {
-  enum class Stage { reading_body, deciding, delayed, forwarded, replying, finished };
+  enum class Stage { reading_body, deciding, admitted, forwarded, replying, finished };
 
   // The waker is for requests that queue, and the listener for a store that has to ask elsewhere.
   // Either then has Limiter::on_wake() called.
@@ -44,7 +44,7 @@ struct RequestContext {
   // The request will not be forwarded after all, so its charges are to be refunded when it
   // finishes.
   void cancel_forwarding() {
-    if (stage == Stage::forwarded) stage = Stage::delayed;
+    if (stage == Stage::forwarded) stage = Stage::admitted;
   }
 };
 

@@ -77,7 +77,7 @@ std::optional<KeyInfo> parse_key_words(const Policy& policy, const Limit& limit,
                                        std::span<const std::string> words, WordMeaning meaning) {
   WordReader reader{policy, limit, meaning};
   const auto key = KeyBuilder().build(policy, limit, [&](const KeySource& source) {
-    return reader.read(source, words[source.place]);
+    return reader.read(source, words[source.written_index]);
   });
   if (!key) return std::nullopt;
   reader.info.key = key->digest;

@@ -98,7 +98,8 @@ std::string describe_rates(const Limit& limit) {
 std::string describe_counters(const Limit& limit) {
   if (limit.per.empty()) return "shared by all callers";
   std::vector<std::string> parts(limit.per.size());
-  for (const identity::KeySource& source : limit.per) parts[source.place] = source.describe();
+  for (const identity::KeySource& source : limit.per)
+    parts[source.written_index] = source.describe();
   return std::format("for each {}", join(parts, " and "));
 }
 
@@ -127,7 +128,7 @@ std::string describe_worst_burst(const Limit& limit) {
   const auto burst_of = [&](const limit::Allowance& allowance) -> std::string {
     if (allowance.is_unlimited()) return "any number";
     if (!is_fixed || allowance.capacity == 0) return std::to_string(allowance.capacity);
-    // A window that a request opens has spent one on that, a whole period earlier.
+    // The request that opened the window used one unit, a whole period earlier.
     return std::to_string(2 * allowance.capacity - (limit.shape.follows_clock ? 0 : 1));
   };
   return describe_each_plan(limit, burst_of) + (is_fixed ? " across a window's edge" : " at once");

@@ -36,7 +36,7 @@ std::string Limit::per_text() const {
 
 std::string Limit::per_text_as_written() const {
   std::vector<std::string> texts(per.size());
-  for (const identity::KeySource& source : per) texts[source.place] = source.text();
+  for (const identity::KeySource& source : per) texts[source.written_index] = source.text();
   return texts.empty() ? "all" : join(texts, "+");
 }
 

@@ -36,13 +36,13 @@ Limiter::Limiter(std::unique_ptr<limit::Store> store, std::uint64_t seed)
 
 Step Limiter::on_request_head(RequestContext& context, const Policy& policy,
                               const http::RequestHead& head, const http::Peer& peer,
-                              std::uint64_t ticket, Instant now) {
+                              std::uint64_t waiter_id, Instant now) {
   assert(context.stage == Stage::finished);
   context.policy = &policy;
   context.request = {&head, &peer};
   context.may_queue = true;
   context.outcome = Outcome::undecided;
-  context.decision.ticket = ticket;
+  context.decision.waiter_id = waiter_id;
   return match(context, std::nullopt, now);
 }
 
@@ -53,7 +53,7 @@ Step Limiter::on_request_body(RequestContext& context, std::string_view whole_bo
 
 Step Limiter::on_wake(RequestContext& context, Instant now) {
   assert(context.stage != Stage::finished);
-  if (context.stage == Stage::deciding) return decide(context, now);
+  if (context.stage == Stage::deciding) return continue_decision(context, now);
   if (context.stage == Stage::replying) return {Action::reply};
   if (context.stage == Stage::reading_body) return {Action::wait};
   if (now.steady < context.delayed_until) return {Action::wait, context.delayed_until};
@@ -64,7 +64,7 @@ Step Limiter::on_wake(RequestContext& context, Instant now) {
 void Limiter::on_forward(const RequestContext& context, http::RequestHead& head) {
   assert(context.outcome == Outcome::allowed);
   const MatchResult& match = context.match;
-  match.route->action.rewrite(head, match.has_dot_segments, match.withholds_headers);
+  match.route->action.rewrite(head, match.has_dot_segments, match.omits_secret_headers);
   if (!context.settlement.awaits_cost()) return;
   for (const MatchedLimit& matched : match.limits) matched.terms->cost.prepare_request(head);
 }
@@ -81,7 +81,7 @@ void Limiter::on_finish(RequestContext& context, bool response_complete, Instant
   assert(stage != Stage::finished);
   if (stage == Stage::deciding) store_->withdraw(context.decision);
   // It never reached the upstream.
-  if (stage == Stage::delayed) context.settlement.refund(now);
+  if (stage == Stage::admitted) context.settlement.refund(now);
   if (stage == Stage::forwarded) context.settlement.finish(response_complete, now);
 }
 
@@ -92,15 +92,15 @@ Step Limiter::match(RequestContext& context, std::optional<std::string_view> bod
   match_request(*context.policy, request, context.wants_client, scratch_, context.match);
   context.decision.arrival = now.steady;
   // The limits that need no body are read first, so that a caller whom they refuse buffers nothing.
-  return ask(context, context.match.body_limit ? Purpose::read : Purpose::charge, now);
+  return start_decision(context, context.match.body_limit ? Purpose::read : Purpose::charge, now);
 }
 
-Step Limiter::ask(RequestContext& context, Purpose purpose, Instant now) {
+Step Limiter::start_decision(RequestContext& context, Purpose purpose, Instant now) {
   context.decision.start({context.match.checks, purpose, context.decision.arrival});
-  return decide(context, now);
+  return continue_decision(context, now);
 }
 
-Step Limiter::decide(RequestContext& context, Instant now) {
+Step Limiter::continue_decision(RequestContext& context, Instant now) {
   using enum limit::Verdict;
   const MatchResult& match = context.match;
   context.decided_at = now;
@@ -126,15 +126,15 @@ Step Limiter::wait(RequestContext& context) {
   return reply(context, Outcome::limited);
 }
 
-// If the reading shows that a limit will refuse, it is asked for real, since only that can cause a
-// ban. Should it find room after all, the charge is undone.
+// If the read-only check would refuse, it is repeated as a charge, since only a charge can cause a
+// ban. If that finds room after all, it is refunded.
 Step Limiter::ask_for_body(RequestContext& context, Instant now) {
   const auto will_refuse = [](const limit::DecisionEntry& entry) {
     return entry.refuses() && !entry.retry_time(entry.result.as_of.steady);
   };
   limit::Decision& decision = context.decision;
   if (decision.purpose == Purpose::read && std::ranges::any_of(decision.entries, will_refuse)) {
-    return ask(context, Purpose::charge, now);
+    return start_decision(context, Purpose::charge, now);
   }
   context.settlement.begin(*store_);
   context.settlement.refund(now);
@@ -148,12 +148,12 @@ Step Limiter::ask_for_body(RequestContext& context, Instant now) {
 Step Limiter::read_usage(RequestContext& context, Instant now) {
   context.request.time = now.wall;
   match_usage(*context.policy, context.request, scratch_, context.match);
-  return ask(context, Purpose::read, now);
+  return start_decision(context, Purpose::read, now);
 }
 
 Step Limiter::admit(RequestContext& context, Instant now) {
   context.outcome = Outcome::allowed;
-  context.stage = Stage::delayed;
+  context.stage = Stage::admitted;
   context.settlement.begin(*store_);
   Duration delay{};
   for (const auto& [matched, entry] : context.limits()) {

@@ -33,9 +33,9 @@ class Limiter {
   explicit Limiter(std::unique_ptr<limit::Store> store = {},
                    std::uint64_t seed = std::random_device()());
 
-  // The ticket is what the context's waker will be given.
+  // The waiter id is what the context's waker will be given.
   Step on_request_head(RequestContext& context, const Policy& policy, const http::RequestHead& head,
-                       const http::Peer& peer, std::uint64_t ticket, Instant now);
+                       const http::Peer& peer, std::uint64_t waiter_id, Instant now);
   Step on_request_body(RequestContext& context, std::string_view whole_body, Instant now);
   // May be called when nothing is due.
   Step on_wake(RequestContext& context, Instant now);
@@ -55,8 +55,8 @@ class Limiter {
 
  private:
   Step match(RequestContext& context, std::optional<std::string_view> body, Instant now);
-  Step ask(RequestContext& context, limit::Purpose purpose, Instant now);
-  Step decide(RequestContext& context, Instant now);
+  Step start_decision(RequestContext& context, limit::Purpose purpose, Instant now);
+  Step continue_decision(RequestContext& context, Instant now);
   Step wait(RequestContext& context);
   Step ask_for_body(RequestContext& context, Instant now);
   Step read_usage(RequestContext& context, Instant now);

@@ -26,6 +26,10 @@ std::optional<std::string_view> preflight_method(const http::RequestHead& head) 
   return head.fields.find("Access-Control-Request-Method");
 }
 
+routing::PathVariant variant_of(const Route* route, Segments segments) {
+  return {route != nullptr ? &route->match : nullptr, segments};
+}
+
 // One pass over one request. It lives on the stack, so nothing of one request can reach the next.
 class Matcher {
  public:
@@ -39,7 +43,7 @@ class Matcher {
         key_builder_(scratch.key),
         result_(result),
         route_(method ? find_route(path_.own().segments()) : nullptr),
-        caller_(policy.identity, request, reading_of(route_, path_.own().segments()),
+        caller_(policy.identity, request, variant_of(route_, path_.own().segments()),
                 scratch.caller) {}
 
   // Returns false if it has to be done again as if the body were empty.
@@ -50,7 +54,6 @@ class Matcher {
  private:
   // Routing
   const Route* find_route(Segments segments) const;
-  static routing::PathReading reading_of(const Route* route, Segments segments);
   bool asks_for_usage() const;
   void for_each_other_route(const auto& visit);
   bool also_applies(const Route& other, http::PathFlags flags) const;
@@ -151,15 +154,11 @@ const Route* Matcher::find_route(Segments segments) const {
   const auto found = policy_.router.find(path_.host(), segments, method_);
   if (!found) return nullptr;
   const Route* const route = &policy_.routes[*found];
-  // One of thousands is seldom in the cache, and its parts would be waited for one by one.
+  // With thousands of routes it is rarely cached, so all of it is prefetched at once.
   for (std::size_t at = 0; at < sizeof(Route); at += 64) {
     __builtin_prefetch(reinterpret_cast<const char*>(route) + at);
   }
   return route;
-}
-
-routing::PathReading Matcher::reading_of(const Route* route, Segments segments) {
-  return {route != nullptr ? &route->match : nullptr, segments};
 }
 
 bool Matcher::asks_for_usage() const {
@@ -169,10 +168,10 @@ bool Matcher::asks_for_usage() const {
 
 // Visits the route of each other way in which a server might read the path.
 void Matcher::for_each_other_route(const auto& visit) {
-  path_.for_each_other_reading([&](Segments segments, http::PathFlags flags) {
+  path_.for_each_variant([&](Segments segments, http::PathFlags flags) {
     const Route* const other = find_route(segments);
     if (other == nullptr || !also_applies(*other, flags)) return;
-    caller_.while_reading(reading_of(other, segments), [&] { visit(*other); });
+    caller_.with_path_variant(variant_of(other, segments), [&] { visit(*other); });
   });
 }
 
@@ -215,7 +214,7 @@ bool Matcher::is_exempt(const Route& route) {
   return client != nullptr && route.exempt_clients.contains(client->name);
 }
 
-// Returns whether there was one. The request then meets none of its limits.
+// Returns whether a key was missing or ambiguous. The request then meets none of its limits.
 bool Matcher::reject_bad_keys() {
   const KeySource* const ambiguous = caller_.ambiguous_source();
   result_.faulty_source = ambiguous != nullptr ? ambiguous : missing_source_;
@@ -231,9 +230,9 @@ bool Matcher::reject_bad_keys() {
 // It has no key, so it meets only the built-in limit, and not even that where nothing is limited.
 void Matcher::match_preflight() {
   if (!route_->action.request_headers.empty()) {
-    result_.withholds_headers = needs_key(*route_);
+    result_.omits_secret_headers = needs_key(*route_);
     for_each_other_route(
-        [&](const Route& other) { result_.withholds_headers |= needs_key(other); });
+        [&](const Route& other) { result_.omits_secret_headers |= needs_key(other); });
   }
   skip_all(*route_, Skip::preflight);
   const bool is_open = route_->limits.empty() && !rejects_unknown(*route_);
@@ -243,7 +242,7 @@ void Matcher::match_preflight() {
 // Returns the same as match().
 bool Matcher::match_limits() {
   // The reply to TRACE shows the caller what the upstream got.
-  result_.withholds_headers =
+  result_.omits_secret_headers =
       !route_->action.request_headers.empty() && equals_ignoring_case(method_, "TRACE");
   add_route(*route_);
   for_each_other_route([&](const Route& other) { add_route(other); });
@@ -383,7 +382,7 @@ const identity::Client* Matcher::keep_alive(const identity::Client* client) {
 void reset(MatchResult& result) {
   result.outcome = Outcome::allowed;
   result.body_limit.reset();
-  result.withholds_headers = false;
+  result.omits_secret_headers = false;
   result.limits.clear();
   result.checks.clear();
   result.skipped.clear();

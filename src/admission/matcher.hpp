@@ -54,7 +54,7 @@ struct MatchResult {
   bool is_preflight = false;
   bool has_dot_segments = false;
   // Whether the route has `request_headers` that the upstream is not to get: they may be secrets.
-  bool withholds_headers = false;
+  bool omits_secret_headers = false;
 
   bool peer_is_trusted = false;
   // The address is always there. The client takes time to find, and is there only if asked for.

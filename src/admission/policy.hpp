@@ -44,7 +44,7 @@ struct Policy {
   // Gives every limit its counters; needed before any request. Unless it sets `max_keys`, a limit
   // holds no more keys than its share of `memory` bytes allows.
   void bind(limit::Registry& registry, std::optional<std::size_t> memory = {});
-  // After that: hides all that any limit could take for a key.
+  // After bind(). It masks every key source that is in use.
   identity::KeyMask make_key_mask() const;
 };
 

@@ -20,8 +20,8 @@ class PolicySubset {
   // Points the request at copies. Returns false if it may yet need other parts of its policy.
   bool adopt(RequestContext& context);
 
-  // What the copies were made from, by a copy's `position`; a route's `action.upstream` is that
-  // too. They last as long as the whole config does.
+  // The originals, by a copy's `position` or `action.upstream`. They last as long as the whole
+  // policy.
   const std::vector<const Route*>& original_routes() const { return routes_.originals; }
   const std::vector<const Limit*>& original_limits() const { return limits_.originals; }
 

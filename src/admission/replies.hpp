@@ -14,7 +14,7 @@ inline constexpr std::string_view body_too_large =
 // For a request that is not forwarded: fills a cleared reply with all but Date and Content-Length.
 void write_reply(const RequestContext& context, http::Reply& reply);
 
-// For one that was.
+// For a forwarded request: adds the rate-limit fields to its response.
 void add_response_fields(const RequestContext& context, http::ResponseHead& head, Instant now);
 
 // Adds `limit`, `used`, `remaining` and `reset`, with null for what does not apply.

@@ -74,17 +74,24 @@ std::string describe_limits(const RequestContext& context) {
   return text;
 }
 
+const char* describe(admission::SkippedLimit::Reason reason) {
+  using enum admission::SkippedLimit::Reason;
+  switch (reason) {
+    case preflight: return "a preflight is free";
+    case exempt: return "the caller is exempt";
+    case condition: return "its \"when\" does not match";
+    case missing_key: break;
+  }
+  return "the key is missing";
+}
+
 std::string describe_skipped(const admission::MatchResult& match) {
-  // By SkippedLimit::Reason.
-  constexpr std::array reasons{"a preflight is free", "the caller is exempt",
-                               "its \"when\" does not match", "the key is missing"};
   std::string text;
   for (const admission::LimitUse& use : match.route->limits) {
     if (std::ranges::contains(match.limits, use.limit, &admission::MatchedLimit::limit)) continue;
     const auto skip = std::ranges::find(match.skipped, use.limit, &admission::SkippedLimit::limit);
     assert(skip != match.skipped.end());
-    text += std::format("skipped   {}: {}\n", use.limit->name,
-                        reasons.at(std::to_underlying(skip->reason)));
+    text += std::format("skipped   {}: {}\n", use.limit->name, describe(skip->reason));
   }
   return text;
 }
@@ -96,7 +103,7 @@ std::string describe_result(const config::Settings& settings, const RequestConte
     return std::format("forwarded to {} as {} {}{}, while its limits have room\n",
                        settings.upstreams[context.match.route->action.upstream].name, head.method,
                        head.target,
-                       context.match.withholds_headers ? " without request_headers" : "");
+                       context.match.omits_secret_headers ? " without request_headers" : "");
   }
   if (context.outcome == Outcome::usage) return "answered with the caller's usage\n";
   if (context.outcome == Outcome::limited) return "always refused: it can never fit\n";

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdlib>
+#include <expected>
 #include <format>
 #include <fstream>
 #include <sstream>

@@ -173,7 +173,7 @@ void LimitReader::read_keys(const Map& map, Limit& limit) {
       item.error(R"("per: client" needs a top-level "clients" that says how to recognise them)");
     }
     limit.per.push_back(*source);
-    limit.per.back().place = limit.per.size() - 1;
+    limit.per.back().written_index = limit.per.size() - 1;
   }
   // The order in which they are written must not decide which counters they mean.
   std::ranges::sort(limit.per, {}, &KeySource::text);

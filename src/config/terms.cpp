@@ -13,7 +13,7 @@ void read_cost_source(Value value, cost::Cost& cost) {
           cost::CostSource::parse(value.is_map() ? "" : value.text().value_or(""))) {
     cost.sources.push_back(*source);
   } else {
-    value.expected("header:NAME or json:FIELD, as in json:usage.total_tokens");
+    value.expected(cost::CostSource::syntax);
   }
 }
 

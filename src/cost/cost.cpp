@@ -9,22 +9,25 @@
 namespace penstock::cost {
 namespace {
 
-// By CostSource::Kind.
-constexpr auto prefixes = std::to_array<std::string_view>({"header", "json"});
+using Prefix = std::pair<CostSource::Kind, std::string_view>;
+
+constexpr auto prefixes =
+    std::to_array<Prefix>({{CostSource::Kind::header, "header"}, {CostSource::Kind::json, "json"}});
 
 }  // namespace
 
 std::optional<CostSource> CostSource::parse(std::string_view text) {
-  const auto* const prefix = std::ranges::find(prefixes, to_lower(trim(take_until(text, ':'))));
+  const std::string written = to_lower(trim(take_until(text, ':')));
+  const auto* const prefix = std::ranges::find(prefixes, written, &Prefix::second);
   text = trim(text);
   if (prefix == prefixes.end() || text.empty()) return std::nullopt;
-  const auto kind = static_cast<Kind>(prefix - prefixes.begin());
+  const Kind kind = prefix->first;
   if (kind == Kind::header && !http::is_token(text)) return std::nullopt;
   return CostSource{kind, kind == Kind::json ? to_lower(text) : std::string(text)};
 }
 
 std::string CostSource::text() const {
-  return std::format("{}:{}", prefixes.at(std::to_underlying(kind)), name);
+  return std::format("{}:{}", std::ranges::find(prefixes, kind, &Prefix::first)->second, name);
 }
 
 void Cost::prepare_request(http::RequestHead& head) const {

@@ -13,6 +13,7 @@ namespace penstock::cost {
 struct CostSource {
   // Each has a prefix in cost.cpp, and is read in Meter::start().
   enum class Kind { header, json };
+  static constexpr const char* syntax = "header:NAME or json:FIELD, as in json:usage.total_tokens";
 
   Kind kind = Kind::header;
   // Lower case for a JSON field.

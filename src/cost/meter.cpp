@@ -31,7 +31,7 @@ void Meter::start(const Cost& cost, const http::ResponseHead& head) {
     }
   }
   needs_body_ = !json_fields_.empty() && head.status != 101;
-  figures_.assign(json_fields_.size(), {});
+  field_costs_.assign(json_fields_.size(), {});
   scanner_.start(json_fields_, *this);
   inflater_.reset();
   if (needs_body_ && Inflater::knows(head.fields.find("Content-Encoding").value_or(""))) {
@@ -98,18 +98,18 @@ void Meter::on_event_line_end() {
 void Meter::on_value(std::size_t field, std::string_view text) {
   const auto units = parse_figure(text);
   if (!units) return;
-  Figure& figure = figures_[field];
+  FieldCost& figure = field_costs_[field];
   if (!std::exchange(figure.is_from_this_document, true)) figure.units.reset();
   add(figure.units, *units);
 }
 
 void Meter::on_document_end() {
-  for (Figure& figure : figures_) figure.is_from_this_document = false;
+  for (FieldCost& figure : field_costs_) figure.is_from_this_document = false;
 }
 
 std::optional<limit::Units> Meter::total() const {
   std::optional<limit::Units> sum = from_headers_;
-  for (const Figure& figure : figures_) {
+  for (const FieldCost& figure : field_costs_) {
     if (figure.units) add(sum, *figure.units);
   }
   return sum;

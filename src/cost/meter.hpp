@@ -24,7 +24,7 @@ class Meter final : private JsonScanner::Visitor {
 
  private:
   // A field's sum within one document. The last document that has the field counts.
-  struct Figure {
+  struct FieldCost {
     std::optional<limit::Units> units;
     bool is_from_this_document = false;
   };
@@ -40,7 +40,7 @@ class Meter final : private JsonScanner::Visitor {
   std::vector<std::string> json_fields_;
   bool needs_body_ = false;
   std::optional<limit::Units> from_headers_;
-  std::vector<Figure> figures_;
+  std::vector<FieldCost> field_costs_;
   std::optional<Inflater> inflater_;
   JsonScanner scanner_;
 

@@ -1,5 +1,7 @@
 #include "h1/server_session.hpp"
 
+#include <cassert>
+
 #include "h1/writer.hpp"
 
 namespace penstock::h1 {

@@ -1,5 +1,7 @@
 #include "h1/upstream_session.hpp"
 
+#include <cassert>
+
 #include "base/text.hpp"
 #include "h1/writer.hpp"
 

@@ -1,6 +1,7 @@
 #include "h2/codec.hpp"
 
 #include <array>
+#include <cassert>
 #include <functional>
 #include <new>
 
@@ -62,7 +63,7 @@ struct Codec::Callbacks {
                        nghttp2_rcbuf* value, std::uint8_t /*flags*/, void* codec) {
     of(codec).on_field(name, value);
     if (of(codec).block_size_ > max_decoded_block_size) return NGHTTP2_ERR_CALLBACK_FAILURE;
-    // At a request's first field: after a block's last, no input might be left to go on with.
+    // It pauses at a request's first field: after the last, no input may be left to resume with.
     const bool yields = of(codec).is_yielding_ && frame->headers.cat == NGHTTP2_HCAT_REQUEST;
     return yields ? NGHTTP2_ERR_PAUSE : 0;
   }
@@ -158,7 +159,7 @@ struct Codec::Callbacks {
       nghttp2_option_set_no_http_messaging(options, side == Side::server ? 1 : 0);
       nghttp2_option_set_no_closed_streams(options, 1);
       nghttp2_option_set_max_send_header_block_length(options, 2 * max_block_size);
-      // Its own bound counts every reset, ordinary cancellations included. ServerSession has one.
+      // nghttp2's bound on resets counts ordinary cancellations too. ServerSession has its own.
       nghttp2_option_set_stream_reset_rate_limit(options, unlimited, unlimited);
       const auto make =
           side == Side::server ? nghttp2_session_server_new3 : nghttp2_session_client_new3;
@@ -194,7 +195,7 @@ Codec::~Codec() {
 
 // Receiving
 
-// A paused stream still brings a window's worth, which a hundred streams make much.
+// Each paused stream can still receive a whole window, so windows shrink when memory is short.
 void Codec::fit_windows_to_memory() {
   const bool is_short = loop_.is_short_of_memory();
   if (is_short == has_small_windows_) return;

@@ -1,5 +1,6 @@
 #include "h2/stream_base.hpp"
 
+#include <cassert>
 #include <new>
 
 #include "h2/codec.hpp"

@@ -1,6 +1,7 @@
 #include "h2/upstream_session.hpp"
 
 #include <algorithm>
+#include <cassert>
 
 #include "base/text.hpp"
 

@@ -8,7 +8,7 @@ namespace penstock::handover {
 namespace {
 
 // Each of the old process's stores numbers its own decisions.
-std::uint64_t ticket_of(const Message& message) {
+std::uint64_t waiter_id_of(const Message& message) {
   return number_as<std::uint64_t>(message.at("store")) << 48 |
          number_as<std::uint64_t>(message.at("id"));
 }
@@ -29,7 +29,7 @@ class DecisionServer::RemoteDecision final : limit::AnswerListener {
       : server_(server),
         reply_{{"type", "answer"}, {"store", message.at("store")}, {"id", message.at("id")}},
         decision_{.waker = &server,
-                  .ticket = ticket_of(message),
+                  .waiter_id = waiter_id_of(message),
                   .listener = this,
                   .purpose = number_as<limit::Purpose>(message.at("purpose")),
                   .arrival = number_as<SteadyTime>(message.at("arrival"))} {
@@ -50,7 +50,7 @@ class DecisionServer::RemoteDecision final : limit::AnswerListener {
       if (!is_new) held->second.charge.cost += entry.charge.cost;
     }
     send_answer(verdict);
-    server_.decisions_.erase(auto(decision_.ticket));
+    server_.decisions_.erase(auto(decision_.waiter_id));
   }
 
  private:
@@ -88,7 +88,7 @@ DecisionServer::DecisionServer(net::Loop& loop, SwitchableStore& store, LimitCod
 }
 
 DecisionServer::~DecisionServer() {
-  for (const auto& [ticket, decision] : decisions_) decision->withdraw();
+  for (const auto& [waiter_id, decision] : decisions_) decision->withdraw();
 }
 
 void DecisionServer::record_inherited_slots(limit::Counters& counters) {
@@ -100,17 +100,19 @@ void DecisionServer::record_inherited_slots(limit::Counters& counters) {
 
 void DecisionServer::on_message(std::string_view type, const Message& message) {
   if (type == "decide") {
-    (decisions_[ticket_of(message)] = std::make_unique<RemoteDecision>(*this, message))->decide();
+    (decisions_[waiter_id_of(message)] = std::make_unique<RemoteDecision>(*this, message))
+        ->decide();
   } else if (type == "withdraw") {
-    if (const auto decision = decisions_.extract(ticket_of(message))) decision.mapped()->withdraw();
+    if (const auto decision = decisions_.extract(waiter_id_of(message)))
+      decision.mapped()->withdraw();
   } else if (type == "settle" || type == "settle_moved") {
     settle(message, type == "settle_moved");
   }
 }
 
-void DecisionServer::wake(std::uint64_t ticket) {
-  loop_.post([this, ticket] {
-    if (const auto found = decisions_.find(ticket); found != decisions_.end())
+void DecisionServer::wake(std::uint64_t waiter_id) {
+  loop_.post([this, waiter_id] {
+    if (const auto found = decisions_.find(waiter_id); found != decisions_.end())
       found->second->decide();
   });
 }
@@ -129,7 +131,7 @@ void DecisionServer::settle(const Message& message, bool has_moved) {
 }
 
 void DecisionServer::release_all() {
-  for (const auto& [ticket, decision] : std::exchange(decisions_, {})) decision->withdraw();
+  for (const auto& [waiter_id, decision] : std::exchange(decisions_, {})) decision->withdraw();
   for (auto& [slots, entry] : std::exchange(granted_, {})) store_.settle(entry, 0, loop_.now());
   for (auto& [slots, entry] : std::exchange(inherited_, {})) {
     store_.settle_moved(entry, 0, loop_.now());

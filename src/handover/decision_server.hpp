@@ -24,7 +24,7 @@ class DecisionServer final : limit::Waker {
   using SlotKey =
       std::tuple<const limit::Counters*, std::uint64_t, std::uint64_t, std::int64_t, int>;
 
-  void wake(std::uint64_t ticket) override;
+  void wake(std::uint64_t waiter_id) override;
   void record_inherited_slots(limit::Counters& counters);
   void settle(const Message& message, bool has_moved);
 

@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <cassert>
+
 #include "base/log.hpp"
 #include "handover/numbers.hpp"
 #include "handover/process.hpp"

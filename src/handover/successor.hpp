@@ -17,7 +17,7 @@ class Successor final : public net::LoopOwned, Channel::Owner {
    public:
     // Everything is as it was before, and the Successor is about to be destroyed.
     virtual void on_upgrade_failed(const std::string& reason) = 0;
-    // It accepts connections, and has the counters.
+    // The new process accepts connections, and has the counters.
     virtual void on_taken_over(pid_t id) = 0;
     // After that: it has been asked to stop.
     virtual void on_successor_stopping() = 0;

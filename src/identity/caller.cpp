@@ -69,8 +69,8 @@ bool Caller::take_need_for_body() {
   return true;
 }
 
-void Caller::switch_to(const routing::PathReading& reading) {
-  reading_ = &reading;
+void Caller::switch_to(const routing::PathVariant& variant) {
+  variant_ = &variant;
   owner_.reset();
 }
 
@@ -92,7 +92,7 @@ KeyOwner Caller::find_owner() {
     KeyOwner found = owner_of(source, value(source));
     // A client whose key is lost in another reading of the path is still that client.
     if (!found.is_known() && source.kind == Kind::path) {
-      found = owner_of(source, own_reading_.capture(source.name));
+      found = owner_of(source, own_variant_.capture(source.name));
     }
     if (found.is_known()) return found;
   }
@@ -129,7 +129,7 @@ std::span<const std::string> Caller::find_plans(const KeyOwner& caller) {
 std::string_view Caller::value(const KeySource& source) {
   if (source.kind == Kind::jwt) return claim(source);
   if (source.kind == Kind::ip) return scratch_.value = address().to_string();
-  if (source.kind == Kind::path) return reading_->capture(source.name);
+  if (source.kind == Kind::path) return variant_->capture(source.name);
   SingleValue single(source, scratch_.value);
   find_values(source, single);
   if (single.is_ambiguous()) ambiguous_source_ = &source;
@@ -150,7 +150,7 @@ void Caller::find_values(const KeySource& source, ValueSink& sink) {
     case Kind::query: return finder.in_query(head.query(), source.name, sink);
     case Kind::cookie: return finder.in_cookies(head.fields, source.name, sink);
     case Kind::body: return find_in_body(source, sink);
-    // No request gives these twice, and value() knows them.
+    // These have one value at most, which is found elsewhere.
     case Kind::route:
     case Kind::ip:
     case Kind::client:

@@ -42,17 +42,17 @@ struct CallerScratch {
 // stack, and so do its answers: whoever needs one for longer copies it.
 class Caller {
  public:
-  // `path:` sources read from `reading`.
+  // `path:` sources read from `variant`.
   Caller(const IdentitySettings& settings, const Request& request,
-         const routing::PathReading& reading, CallerScratch& scratch)
-      : settings_(settings), request_(request), scratch_(scratch), own_reading_(reading) {}
+         const routing::PathVariant& variant, CallerScratch& scratch)
+      : settings_(settings), request_(request), scratch_(scratch), own_variant_(variant) {}
   Caller(const Caller&) = delete;
 
-  // Has them read another way for the length of one call.
-  void while_reading(const routing::PathReading& other, const auto& action) {
+  // Runs `action` with `path:` sources read from `other`.
+  void with_path_variant(const routing::PathVariant& other, const auto& action) {
     switch_to(other);
     action();
-    switch_to(own_reading_);
+    switch_to(own_variant_);
   }
 
   const IpAddress& address();
@@ -64,7 +64,7 @@ class Caller {
   // Whether any of its values matches the glob.
   bool matches(const KeySource& source, const std::string& glob);
 
-  // Set if the answers so far may not do, since a value was given twice, differently.
+  // The source that had two different values, or null.
   const KeySource* ambiguous_source() const { return ambiguous_source_; }
   // The body could hold any value for that source, in a form that is not searched.
   bool is_body_unreadable() const { return is_body_unreadable_; }
@@ -78,7 +78,7 @@ class Caller {
   // Null unless the request has a good token.
   const JwtClaims* claims();
   std::string_view claim(const KeySource& source);
-  void switch_to(const routing::PathReading& reading);
+  void switch_to(const routing::PathVariant& variant);
   KeyOwner find_owner();
   KeyOwner owner_of(const KeySource& source, std::string_view key) const;
   std::span<const std::string> find_plans(const KeyOwner& caller);
@@ -86,8 +86,8 @@ class Caller {
   const IdentitySettings& settings_;
   const Request& request_;
   CallerScratch& scratch_;
-  const routing::PathReading own_reading_;
-  const routing::PathReading* reading_ = &own_reading_;
+  const routing::PathVariant own_variant_;
+  const routing::PathVariant* variant_ = &own_variant_;
 
   // Each is absent or empty until it is asked for.
   std::optional<IpAddress> address_;

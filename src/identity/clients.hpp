@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "base/digest.hpp"
@@ -97,14 +98,14 @@ class Clients {
  private:
   using Index = std::unordered_map<Digest, const Client*, Digest::Hash>;
 
-  // A key with its case folded is indexed apart, so that it matches nothing where case counts. So
-  // are claims and addresses: they are no secrets, so sending one in a header must match nothing.
+  // Only headers, queries and cookies share their keys. A key from any other kind of source has its
+  // case folded or is no secret, so sending it in a header must match nothing.
   Digest digest_of(const KeySource& source, std::string_view text) const {
+    using enum KeySource::Kind;
+    const KeySource::Kind kind = source.kind == path ? body : source.kind;
     Digest digest = digester_(text);
-    if (source.kind == KeySource::Kind::body || source.kind == KeySource::Kind::path)
-      digest.low += 1;
-    if (source.kind == KeySource::Kind::jwt) digest.low += 2;
-    if (source.kind == KeySource::Kind::ip) digest.low += 3;
+    if (kind != header && kind != query && kind != cookie)
+      digest.low += 1 + std::to_underlying(kind);
     return digest;
   }
 

@@ -189,7 +189,7 @@ const JwtClaims* JwtCache::claims_of(const JwtVerifier& verifier, std::string_vi
     known = tokens_.emplace(digest, std::move(result)).first;
   }
   const JwtVerifier::Result& claims = known->second;
-  // Each time that the token comes, since its key may be published only after the next fetch.
+  // On a cache hit too, since its key may be published only after the next fetch.
   if (!claims && claims.error() != nullptr) claims.error()->may_have_new_keys = true;
   return claims && now >= claims->valid_from && now < claims->valid_until ? &*claims : nullptr;
 }

@@ -73,7 +73,7 @@ std::string_view KeyMask::placeholder(const KeySource& source, std::string_view 
       clients_.all().empty() ? nullptr : clients_.with_key(source, normalized_);
   const Digest digest = digester_(normalized_);
   if (client == nullptr) return placeholder_of(digest, arena);
-  // A limit by header tells one client's keys apart.
+  // The suffix tells a client's keys apart, for limits per header.
   return arena.join(placeholder_of(*client, arena), ".", Digits(digest.high & 0xffffff, 16).view());
 }
 

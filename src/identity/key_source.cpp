@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 #include <format>
 
 #include "base/text.hpp"
@@ -73,7 +74,8 @@ std::string KeySource::text() const {
   if (const NamedKind* const named = find_named(kind)) {
     return std::format("{}:{}", named->prefix, kind == Kind::header ? to_lower(name) : name);
   }
-  if (kind != Kind::ip) return kind == Kind::route ? "route" : "client";
+  if (kind == Kind::route || kind == Kind::client) return kind == Kind::route ? "route" : "client";
+  assert(kind == Kind::ip && "every other kind has a row in named_kinds");
   const bool is_usual = ipv4_bits == KeySource{}.ipv4_bits && ipv6_bits == KeySource{}.ipv6_bits;
   return is_usual ? "ip" : std::format("ip/{}/{}", ipv4_bits, ipv6_bits);
 }

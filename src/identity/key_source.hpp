@@ -17,7 +17,7 @@ struct KeySource {
   unsigned ipv4_bits = 32;
   unsigned ipv6_bits = 64;
   // Where it was written in `per`, which is kept sorted.
-  std::size_t place = 0;
+  std::size_t written_index = 0;
 
   static std::optional<KeySource> parse(std::string_view text);
   // All that parse() takes: "route, ip, ... or body:FIELD".

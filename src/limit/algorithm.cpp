@@ -134,7 +134,7 @@ void advance(const Rule& rule, State state, Tick now) {
   update_full_time(rule, state, now);
 }
 
-// The receipt is when the charge would have been earned back. What has been, is not given again.
+// The receipt is when the charge would have been refilled. What has been refilled is not refunded.
 void refund(const Rule& rule, State state, Units units, Tick receipt, Tick now) {
   if (receipt <= now) return;
   const Wide outstanding = (Wide{receipt - now - 1} * rule.quota) / period_of(rule) + 1;
@@ -148,7 +148,7 @@ void refund(const Rule& rule, State state, Units units, Tick receipt, Tick now) 
 }  // namespace
 
 std::size_t width_of(const Shape& shape) {
-  // One period touches one slice more than it has.
+  // A period can overlap one extra slice.
   if (shape.algorithm == Algorithm::sliding_window) return shape.cells + 1;
   return shape.algorithm == Algorithm::token_bucket ? 2 : 1;
 }

@@ -80,8 +80,8 @@ struct CounterResult {
   Instant as_of;
 };
 
-// Of the counter that a key shares, one of 4,096, when its limit is full. It keeps the bits that
-// choose the shard, whose lock is the one that is held.
+// The counter, one of 4,096, that this key shares when its limit is full. It is in the key's own
+// shard, whose lock is the one that is held.
 inline Digest overflow_key(const Digest& key) {
   const std::uint64_t number = key.high & 0xfff;
   return {number << 52 | 0x1000 | number, 0};

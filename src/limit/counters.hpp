@@ -15,7 +15,7 @@ namespace penstock::limit {
 
 struct Shard;
 
-// Some entries of one of a limit's tables, apart from it.
+// Entries copied out of one of a limit's tables.
 struct Records {
   // As in Shard. The numbers are part of the handover's format.
   enum class Table : std::uint8_t { counts = 0, bans = 1, unsettled = 2, resets = 3 };
@@ -55,7 +55,7 @@ class Counters : public std::enable_shared_from_this<Counters> {
 
   // Forgets what has expired, in some of the parts or in all.
   void sweep(Instant now, std::size_t first_part = 0, std::size_t parts = part_count);
-  // Clears a key's counter and its ban. A count of requests in flight stays, as they do.
+  // Clears a key's counter and its ban. Concurrency counts are kept.
   void reset(const Digest& key, Instant now);
 
   // Overwrites a key's counter and ban with the shared store's, if there is room for the key.
@@ -66,7 +66,7 @@ class Counters : public std::enable_shared_from_this<Counters> {
   // From now on, records what has to be saved. Saved records have every time on the wall clock.
   void track_changes() { tracks_changes_ = true; }
   std::vector<Records> take_changes(Instant now);
-  // For a file that has none of it.
+  // For a state file that is new or incomplete.
   void mark_all_changed();
   // For changes that could not be saved: they will be taken again.
   void requeue_changes(const Records& changes);

@@ -10,10 +10,10 @@
 namespace penstock::limit {
 
 // Tells a queued request to ask again. Safe from any thread; never calls back synchronously;
-// ignores a ticket that is unknown or stale.
+// ignores a waiter id that is unknown or stale.
 class Waker {
  public:
-  virtual void wake(std::uint64_t ticket) = 0;
+  virtual void wake(std::uint64_t waiter_id) = 0;
 
  protected:
   ~Waker() = default;
@@ -113,7 +113,7 @@ struct Decision {
 
   // Needed if the request may have to queue, and if the store may have to ask elsewhere.
   Waker* waker = nullptr;
-  std::uint64_t ticket = 0;
+  std::uint64_t waiter_id = 0;
   AnswerListener* listener = nullptr;
 
   Purpose purpose = Purpose::charge;

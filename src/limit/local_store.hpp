@@ -14,6 +14,8 @@ struct Shard;
 // all of them, and only then charges. Each worker has its own; they meet in the Counters.
 class LocalStore final : public Store {
  public:
+  using KeyTest = std::function<bool(const Digest&)>;
+
   Verdict decide(Decision& decision, Instant now) override;
   void withdraw(Decision& decision) override;
   void settle(DecisionEntry& entry, Units cost, Instant now) override;
@@ -24,7 +26,7 @@ class LocalStore final : public Store {
 
   // Charges the entries that are not the store's. Returns false, having charged nothing, if one of
   // them lacks room, or if the store need not be asked: it refused lately, or others wait ahead.
-  using KeyTest = std::function<bool(const Digest&)>;
+
   bool charge_local(Decision& decision, Instant now, const KeyTest& was_refused_lately);
   // For a decision with an entry that refuses.
   Verdict queue_or_refuse(Decision& decision);

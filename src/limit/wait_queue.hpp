@@ -34,7 +34,7 @@ class WaitQueue {
   void join(const Decision& decision, Units units) {
     assert(decision.waker != nullptr && !full());
     waiters_.insert(std::ranges::upper_bound(waiters_, decision.turn, {}, &Waiter::turn),
-                    {decision.turn, units, decision.waker, decision.ticket});
+                    {decision.turn, units, decision.waker, decision.waiter_id});
     units_ += units;
   }
 
@@ -45,14 +45,14 @@ class WaitQueue {
     waiters_.erase(waiter);
   }
 
-  void wake_first() const { waiters_.front().waker->wake(waiters_.front().ticket); }
+  void wake_first() const { waiters_.front().waker->wake(waiters_.front().waiter_id); }
 
  private:
   struct Waiter {
     std::uint64_t turn;
     Units units;
     Waker* waker;
-    std::uint64_t ticket;
+    std::uint64_t waiter_id;
   };
 
   std::deque<Waiter> waiters_;

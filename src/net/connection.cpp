@@ -1,6 +1,7 @@
 #include "net/connection.hpp"
 
 #include <array>
+#include <cassert>
 #include <cerrno>
 
 namespace penstock::net {

@@ -1,5 +1,6 @@
 #include "proxy/exchange.hpp"
 
+#include <cassert>
 #include <format>
 #include <limits>
 
@@ -34,7 +35,7 @@ void Exchange::begin(http::ClientStream& client, http::RequestHead& head) {
   client_ = &client;
   peer_ = client.peer();
   std::swap(request_, head);
-  ticket_ = ++proxy_.last_ticket_;
+  waiter_id_ = ++proxy_.last_waiter_id_;
   request_ended_ = has_body_memory_ = false;
   body_size_ = 0;
   awaits_memory_since_.reset();
@@ -48,7 +49,7 @@ void Exchange::check_limits() {
   phase_ = Phase::deciding;
   context_.wants_client = recorder().wants_client();
   const admission::Step step =
-      limiter().on_request_head(context_, *config_->policy, request_, peer_, ticket_, now());
+      limiter().on_request_head(context_, *config_->policy, request_, peer_, waiter_id_, now());
   max_body_size_ = context_.match.route != nullptr ? route().max_body.value_or(no_limit) : no_limit;
   estimate_memory();
   if (context_.match.peer_is_trusted)
@@ -96,7 +97,7 @@ void Exchange::wait_for_limit(SteadyTime until) {
   deadline_.clear();
   if (until == SteadyTime::max()) return;
   if (context_.is_queued() && client_->is_half_closed()) return on_client_half_close();
-  proxy_.waiting_[ticket_] = this;
+  proxy_.waiting_[waiter_id_] = this;
   if (!wait_timer_) wait_timer_.emplace(loop(), [this] { on_wake(); });
   wait_timer_->set(until);
 }
@@ -109,7 +110,7 @@ void Exchange::on_wake() {
 void Exchange::leave_wait() {
   phase_ = Phase::deciding;
   wake_.unlink();
-  proxy_.waiting_.erase(ticket_);
+  proxy_.waiting_.erase(waiter_id_);
   if (wait_timer_) wait_timer_->cancel();
 }
 
@@ -163,7 +164,7 @@ void Exchange::on_response_head(http::ResponseHead& head) {
     phase_ = Phase::responding;
     ends_with_grpc_status_ = request_.accepts_trailers && ends_with_grpc_status(head);
     if (upstream_.is_multiplexed() && context_.settlement.holds_slot()) {
-      balancer().target().response_times.add(route().identity, now().steady - last_sent_);
+      balancer().state().response_times.add(route().identity, now().steady - last_sent_);
     }
     upstream_wants_body_ = head.status < 300;
     if (head.status == 101) {
@@ -269,7 +270,7 @@ void Exchange::cancel() {
   const http::Cancellation cancellation = upstream_.cancel();
   Duration time = route().action.timeouts.response_head;
   if (cancellation == http::Cancellation::unconfirmed) {
-    const auto average_time = balancer().target().response_times.average(route().identity);
+    const auto average_time = balancer().state().response_times.average(route().identity);
     time = std::min(time, average_time.value_or(default_response_time));
   }
   const Duration left = last_sent_ + time - now().steady;
@@ -283,13 +284,13 @@ void Exchange::cancel() {
 void Exchange::on_upstream_failure(const http::Failure& failure) {
   if (phase_ >= Phase::responded) return finish();
   const ErrorReply error = error_for_upstream(failure.kind);
-  upstream::UpstreamState& target = balancer().target();
-  target.warnings.warn(
+  upstream::UpstreamState& state = balancer().state();
+  state.warnings.warn(
       now().steady,
       std::format("{} on route {}: {}: {}",
                   phase_ == Phase::responding ? "reply cut short" : std::to_string(error.status),
                   route().name,
-                  upstream_.server() != nullptr ? upstream_.server()->url : target.settings.name,
+                  upstream_.server() != nullptr ? upstream_.server()->url : state.settings.name,
                   failure.reason));
   if (phase_ == Phase::responding) return abort_response(error.status);
   http::Reply& reply = proxy_.new_reply();

@@ -129,7 +129,7 @@ class Exchange final : public net::LoopOwned, public Link<Exchange>, limit::Answ
   net::Deadline deadline_;
   std::optional<net::Timer> wait_timer_;
   net::Task wake_ = net::Task::of<&Exchange::on_wake>(this);
-  std::uint64_t ticket_ = 0;
+  std::uint64_t waiter_id_ = 0;
   Phase phase_ = Phase::idle;
   std::uint64_t body_size_ = 0;
   std::uint64_t max_body_size_ = 0;

@@ -31,7 +31,7 @@ bool Exchange::acquire_client_permit() {
     return true;
   }
   if (client_permit_.acquire(proxy_.client_budget_, requester())) return true;
-  balancer().target().warnings.warn(
+  balancer().state().warnings.warn(
       now().steady,
       std::format("503 on route {}: the caller or the upstream has its share of max_connections",
                   route().name));

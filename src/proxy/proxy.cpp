@@ -48,19 +48,19 @@ void Proxy::abandon_requests() {
 }
 
 void Proxy::configure(std::shared_ptr<const admission::Policy> policy,
-                      const std::vector<std::shared_ptr<upstream::UpstreamState>>& targets,
+                      const std::vector<std::shared_ptr<upstream::UpstreamState>>& upstreams,
                       std::unique_ptr<telemetry::Recorder> recorder) {
   std::unordered_map<const upstream::UpstreamState*, std::shared_ptr<upstream::LoadBalancer>> kept;
   if (config_) {
-    for (const auto& balancer : config_->balancers) kept[&balancer->target()] = balancer;
+    for (const auto& balancer : config_->balancers) kept[&balancer->state()] = balancer;
   }
   const boost::intrusive_ptr config(new WorkerConfig);
   config->policy = std::move(policy);
   config->recorder = std::move(recorder);
-  for (const auto& target : targets) {
-    const auto& balancer = kept[target.get()];
+  for (const auto& state : upstreams) {
+    const auto& balancer = kept[state.get()];
     config->balancers.push_back(balancer ? balancer
-                                         : upstream::LoadBalancer::make(pool_context_, target));
+                                         : upstream::LoadBalancer::make(pool_context_, state));
   }
   config_ = config;
   if (!std::exchange(has_old_configs_, true)) migration_deadline_.set(old_config_lifetime);
@@ -118,9 +118,10 @@ void Proxy::free_spare_exchanges() {
   spare_count_ = 0;
 }
 
-void Proxy::wake(std::uint64_t ticket) {
-  loop_.post([this, ticket] {
-    if (const auto found = waiting_.find(ticket); found != waiting_.end()) found->second->on_wake();
+void Proxy::wake(std::uint64_t waiter_id) {
+  loop_.post([this, waiter_id] {
+    if (const auto found = waiting_.find(waiter_id); found != waiting_.end())
+      found->second->on_wake();
   });
 }
 

@@ -43,9 +43,9 @@ class Proxy final : public http::RequestHandler, limit::Waker {
         ConnectionCapacity capacity = {});
   ~Proxy();
 
-  // Connections are kept for every target that the previous config had too.
+  // Connections are kept for every upstream that the previous config had too.
   void configure(std::shared_ptr<const admission::Policy> policy,
-                 const std::vector<std::shared_ptr<upstream::UpstreamState>>& targets,
+                 const std::vector<std::shared_ptr<upstream::UpstreamState>>& upstreams,
                  std::unique_ptr<telemetry::Recorder> recorder);
 
   void on_request(http::ClientStream& stream, http::RequestHead& head) override;
@@ -64,7 +64,7 @@ class Proxy final : public http::RequestHandler, limit::Waker {
  private:
   friend Exchange;
 
-  void wake(std::uint64_t ticket) override;
+  void wake(std::uint64_t waiter_id) override;
   void finish_requests(bool (Exchange::*test)() const);
   void recycle(Exchange& exchange);
   void migrate_old_configs();
@@ -95,8 +95,8 @@ class Proxy final : public http::RequestHandler, limit::Waker {
   bool is_admitting_ = true;
   // When a large body last got its memory.
   SteadyTime memory_granted_at_;
-  std::uint64_t last_ticket_ = 0;
-  // The exchanges that are waiting for a limit, by ticket.
+  std::uint64_t last_waiter_id_ = 0;
+  // The exchanges that are waiting for a limit, by waiter id.
   std::unordered_map<std::uint64_t, Exchange*> waiting_;
 };
 

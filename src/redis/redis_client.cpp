@@ -1,6 +1,8 @@
 #include "redis/redis_client.hpp"
 
 #include <algorithm>
+#include <cassert>
+#include <expected>
 
 #include "base/text.hpp"
 

@@ -1,6 +1,7 @@
 #include "redis/redis_connection.hpp"
 
 #include <algorithm>
+#include <cassert>
 #include <format>
 #include <ranges>
 

@@ -7,7 +7,7 @@
 namespace penstock::routing {
 
 // One way to read a request's path, and what the route that then takes it matches.
-struct PathReading {
+struct PathVariant {
   // Null if no route takes it.
   const RouteMatch* match = nullptr;
   std::span<const std::string_view> segments;
@@ -49,7 +49,7 @@ class RequestPath {
 
   // Visits the segments of each other way in which some server reads it, with that way's flags.
   // Those hold only for the call.
-  void for_each_other_reading(const auto& visit) {
+  void for_each_variant(const auto& visit) {
     const http::PathFlags possible = own_.relevant_flags();
     for (http::PathFlags flags = possible; flags != 0; flags = (flags - 1) & possible) {
       other_.read(path_, flags);

@@ -30,15 +30,15 @@ struct RouteAction {
   std::size_t stripped_segments = 0;
   std::vector<Header> request_headers;
 
-  // With `withholds_headers`, those of `request_headers` that may be secrets are only removed.
-  void rewrite(http::RequestHead& head, bool has_dot_segments, bool withholds_headers) const {
+  // With `omits_secret_headers`, those of `request_headers` that may be secrets are only removed.
+  void rewrite(http::RequestHead& head, bool has_dot_segments, bool omits_secret_headers) const {
     if (has_dot_segments) head.target = http::resolve_dot_segments(head.target, head.arena);
     if (stripped_segments > 0) {
       head.target = http::strip_segments(head.target, stripped_segments, head.arena);
     }
     for (const auto& [name, value] : request_headers) {
       head.fields.remove(name);
-      if (value.empty() || (withholds_headers && !equals_ignoring_case(name, "Host"))) continue;
+      if (value.empty() || (omits_secret_headers && !equals_ignoring_case(name, "Host"))) continue;
       // Copies, since the request may outlast its config.
       head.fields.add(head.arena.copy(name), head.arena.copy(value));
     }

@@ -6,21 +6,21 @@
 namespace penstock::server {
 namespace {
 
-using Targets = std::vector<std::shared_ptr<upstream::UpstreamState>>;
+using Upstreams = std::vector<std::shared_ptr<upstream::UpstreamState>>;
 
 // An upstream whose settings have not changed keeps its connections and what is known of its
 // health.
-Targets carry_targets_over(const config::Settings& settings, const Targets& previous) {
+Upstreams carry_upstreams_over(const config::Settings& settings, const Upstreams& previous) {
   std::unordered_map<std::string_view, std::shared_ptr<upstream::UpstreamState>> by_name;
-  for (const auto& target : previous) by_name[target->settings.name] = target;
-  Targets targets;
+  for (const auto& state : previous) by_name[state->settings.name] = state;
+  Upstreams upstreams;
   for (const upstream::UpstreamSettings& upstream : settings.upstreams) {
     const auto same = by_name.find(upstream.name);
     const bool is_unchanged = same != by_name.end() && same->second->settings == upstream;
-    targets.push_back(is_unchanged ? by_name.extract(same).mapped()
-                                   : std::make_shared<upstream::UpstreamState>(upstream));
+    upstreams.push_back(is_unchanged ? by_name.extract(same).mapped()
+                                     : std::make_shared<upstream::UpstreamState>(upstream));
   }
-  return targets;
+  return upstreams;
 }
 
 // A TLS context holds the key to its session tickets, so it stays until its certificates change.
@@ -42,7 +42,8 @@ ActiveConfig::ActiveConfig(const config::Config& config,
                            const ActiveConfig* previous)
     : policy(config.policy),
       settings(config.settings),
-      targets(carry_targets_over(settings, previous != nullptr ? previous->targets : Targets())),
+      upstreams(
+          carry_upstreams_over(settings, previous != nullptr ? previous->upstreams : Upstreams())),
       handshakes(previous != nullptr ? previous->handshakes
                                      : std::vector<proxy::HandshakeSettings>(sockets.size())) {
   if (settings.admin) {

@@ -21,7 +21,7 @@ struct ActiveConfig {
   std::shared_ptr<const admission::Policy> policy;
   config::Settings settings;
   // In the order of the settings' upstreams.
-  std::vector<std::shared_ptr<upstream::UpstreamState>> targets;
+  std::vector<std::shared_ptr<upstream::UpstreamState>> upstreams;
   // In the order of the sockets.
   std::vector<proxy::HandshakeSettings> handshakes;
   // Null without an admin API.

@@ -1,4 +1,4 @@
-#include "server/cgroup.hpp"
+#include "server/machine.hpp"
 
 #include <fstream>
 

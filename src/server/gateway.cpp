@@ -104,7 +104,7 @@ void Gateway::open_admin(net::Socket listener, admin::AdminServer::Reload reload
                           [this] { return maintenance_.is_saving(); },
                           *config_->settings.admin,
                           config_->metrics,
-                          config_->targets};
+                          config_->upstreams};
   admin_ = std::make_unique<admin::AdminServer>(
       std::move(listener), std::move(view), std::move(reload),
       [this](net::Loop& loop) { return open_store(loop, shared::StoreUser::admin); });
@@ -166,7 +166,7 @@ void Gateway::apply(config::Config config, std::function<void()> on_applied) {
     config.settings.admin = config_->settings.admin;
   }
   activate(config);
-  if (admin_) admin_->configure(*config_->settings.admin, config_->metrics, config_->targets);
+  if (admin_) admin_->configure(*config_->settings.admin, config_->metrics, config_->upstreams);
   report_what_needs_restart(wanted);
   old_policies_.push_back(std::move(previous));
   cleanup_.set(Duration::zero());
@@ -202,13 +202,13 @@ void Gateway::activate(const config::Config& config) {
 void Gateway::update_health_checks() {
   std::unordered_set<const upstream::UpstreamState*> current;
   std::unordered_set<const upstream::UpstreamState*> checked;
-  for (const auto& target : config_->targets) current.insert(target.get());
-  health_checks_.remove_if([&](const auto& check) { return !current.contains(&check.target()); });
-  for (const upstream::HealthCheck& check : health_checks_) checked.insert(&check.target());
-  for (const auto& target : config_->targets) {
-    if (!target->settings.health_check || checked.contains(target.get())) continue;
-    for (std::size_t server = 0; server < target->settings.servers.size(); ++server) {
-      health_checks_.emplace_back(pool_context_, target, server);
+  for (const auto& state : config_->upstreams) current.insert(state.get());
+  health_checks_.remove_if([&](const auto& check) { return !current.contains(&check.state()); });
+  for (const upstream::HealthCheck& check : health_checks_) checked.insert(&check.state());
+  for (const auto& state : config_->upstreams) {
+    if (!state->settings.health_check || checked.contains(state.get())) continue;
+    for (std::size_t server = 0; server < state->settings.servers.size(); ++server) {
+      health_checks_.emplace_back(pool_context_, state, server);
     }
   }
 }

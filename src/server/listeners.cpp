@@ -39,8 +39,7 @@ bool Listeners::has_room_among(const net::ConnectionCount& excess) const {
   return excess.value() < max_excess_per_worker * workers_.size();
 }
 
-// Only this adds to the workers' counts, and only on the first worker's loop. So the room that it
-// finds cannot be taken meanwhile.
+// Only this adds connections, on the first worker's loop, so the room that it finds stays free.
 void Listeners::place(AcceptedClient accepted) {
   if (has_room()) return admit(std::move(accepted));
   if (!accepted.client.ticket) accepted.client.ticket = unplaced_.add();

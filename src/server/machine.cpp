@@ -6,8 +6,6 @@
 
 #include <algorithm>
 
-#include "server/cgroup.hpp"
-
 namespace penstock::server {
 namespace {
 

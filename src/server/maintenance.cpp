@@ -9,7 +9,7 @@
 
 #include "base/log.hpp"
 
-#include "server/cgroup.hpp"
+#include "server/machine.hpp"
 
 namespace penstock::server {
 namespace {

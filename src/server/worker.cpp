@@ -38,7 +38,7 @@ void Worker::stop() {
 void Worker::configure(std::shared_ptr<const ActiveConfig> config) {
   const config::Timeouts& timeouts = config->settings.timeouts;
   client_connections_.set_timeouts({timeouts.request_head, timeouts.idle, timeouts.stall});
-  proxy_.configure(config->policy, config->targets,
+  proxy_.configure(config->policy, config->upstreams,
                    std::make_unique<telemetry::Recorder>(*config->policy, config->settings.log,
                                                          config->metrics, number_, log_lines_));
   config_ = std::move(config);

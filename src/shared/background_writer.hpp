@@ -24,7 +24,7 @@ class BackgroundWriter final : Batcher::ResultHandler {
 
   // In the backlog, charges to one counter are summed, up to `max_sum`.
   void send(BatchItem item, limit::Units max_sum = limit::unlimited);
-  // Takes back part of a catch-up, if it is still in the backlog.
+  // Takes back part of a catch-up (what was charged here during an outage), if it is unsent.
   void reduce(const BatchItem& item, limit::Units units);
   // Sends this counter's backlog, ahead of a decision on it.
   void flush_backlog_of(const BatchItem& item);

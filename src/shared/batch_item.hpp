@@ -4,6 +4,8 @@
 #include <string>
 #include <unordered_map>
 
+#include "limit/calendar.hpp"
+#include "limit/counters.hpp"
 #include "shared/script_protocol.hpp"
 #include "shared/store_backend.hpp"
 
@@ -46,9 +48,29 @@ class BatchItemFactory {
   BatchItemFactory(std::string prefix, const StoreBackend& backend)
       : prefix_(std::move(prefix)), backend_(backend) {}
 
-  BatchItem make(const limit::DecisionEntry& entry, Instant now);
+  BatchItem make(const limit::DecisionEntry& entry, Instant now) {
+    const limit::CounterCheck& check = entry.check;
+    auto& [limit, last_used] = limits_[check.counters];
+    last_used = now.steady;
+    if (!limit) {
+      limit = std::make_shared<SharedLimit>(
+          SharedLimit{check.counters->shared_from_this(),
+                      counter_key_prefix(prefix_, check.counters->identity())});
+    }
+    const WallTime time = backend_.time_at(now);
+    Duration lifetime = check.is_concurrency() ? std::chrono::seconds(10) : check.rule.shape.period;
+    if (check.rule.calendar != nullptr) lifetime = check.rule.calendar->window_at(time).end - time;
+    return {limit, check.fingerprint, entry.result.key, CounterOp::of(entry, time),
+            now.steady + lifetime};
+  }
+
   // Drops the limits that have not been used for a while, since a reload may have removed them.
-  void drop_unused(SteadyTime now);
+  void drop_unused(SteadyTime now) {
+    std::erase_if(limits_, [now](const auto& entry) {
+      const auto& [limit, last_used] = entry.second;
+      return limit.use_count() == 1 && last_used + std::chrono::seconds(1) < now;
+    });
+  }
 
  private:
   struct CachedLimit {

@@ -1,6 +1,7 @@
 #include "shared/batcher.hpp"
 
 #include <algorithm>
+#include <cassert>
 
 #include "base/text.hpp"
 #include "limit/counters.hpp"

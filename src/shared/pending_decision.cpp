@@ -1,6 +1,7 @@
 #include "shared/pending_decision.hpp"
 
 #include <algorithm>
+#include <cassert>
 #include <ranges>
 
 namespace penstock::shared {

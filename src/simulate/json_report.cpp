@@ -15,10 +15,10 @@ json::object object_of(const LimitReport& limit) {
                       {"description", limit.description},
                       {"algorithm", limit.algorithm},
                       {"dry_run", limit.dry_run},
-                      {"replayed", limit.lacks.empty()}};
-  object["lacks"] = json::value_from(limit.lacks);
+                      {"replayed", limit.missing_fields.empty()}};
+  object["lacks"] = json::value_from(limit.missing_fields);
   object["notes"] = json::value_from(limit.notes);
-  if (!limit.lacks.empty()) return object;
+  if (!limit.missing_fields.empty()) return object;
 
   object["requests"] = limit.requests;
   object["refused"] = limit.refused;

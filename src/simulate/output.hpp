@@ -8,7 +8,7 @@ namespace penstock::simulate {
 
 std::string to_text(const Boundary& boundary);
 std::string to_text(const Report& report);
-// The part of that about the lines that were left out.
+// The report's section on skipped lines.
 std::string skipped_text(const Report& report);
 
 // One object, on one line.

@@ -29,11 +29,10 @@ void add_headers(std::string_view lines, bool of_response, http::Fields& fields)
 }  // namespace
 
 struct Replay::ReplayedRequest {
-  ReplayedRequest(limit::Waker& waker, std::uint64_t own_ticket)
-      : context(&waker), ticket(own_ticket) {}
+  ReplayedRequest(limit::Waker& waker, std::uint64_t own_id) : context(&waker), waiter_id(own_id) {}
 
   admission::RequestContext context;
-  std::uint64_t ticket;
+  std::uint64_t waiter_id;
   logs::LogEntry entry;
   // Views into the entry.
   http::RequestHead head;
@@ -64,7 +63,7 @@ void Replay::play(const logs::LogEntry& entry) {
   request.head.fields.clear();
   add_headers(request.header_lines, false, request.head.fields);
   apply_step(request, limiter_.on_request_head(request.context, policy_, request.head, request.peer,
-                                               request.ticket, instant_at(now_)));
+                                               request.waiter_id, instant_at(now_)));
 }
 
 void Replay::advance(WallTime time) {
@@ -133,8 +132,8 @@ void Replay::schedule_wakeup(ReplayedRequest& request, WallTime time) {
   wakeups_.push({time, request.wakeup, &request});
 }
 
-void Replay::wake(std::uint64_t ticket) {
-  ReplayedRequest& request = *requests_[ticket];
+void Replay::wake(std::uint64_t waiter_id) {
+  ReplayedRequest& request = *requests_[waiter_id];
   if (request.is_waiting) schedule_wakeup(request, now_);
 }
 

@@ -57,13 +57,13 @@ class Replay final : private limit::Waker {
   void respond(ReplayedRequest& request);
   void finish(ReplayedRequest& request);
   void schedule_wakeup(ReplayedRequest& request, WallTime time);
-  void wake(std::uint64_t ticket) override;
+  void wake(std::uint64_t waiter_id) override;
 
   const admission::Policy& policy_;
   Observer& observer_;
   limit::Registry registry_;
   admission::Limiter limiter_;
-  // By ticket.
+  // By waiter id.
   std::vector<std::unique_ptr<ReplayedRequest>> requests_;
   std::vector<ReplayedRequest*> spare_;
   std::priority_queue<Wakeup, std::vector<Wakeup>, std::greater<>> wakeups_;

@@ -31,7 +31,7 @@ struct LimitReport {
   bool dry_run = false;
   bool is_for_all_callers = false;
   // What the log does not record. Unless this is empty, the limit took no part.
-  std::vector<std::string> lacks;
+  std::vector<std::string> missing_fields;
 
   std::uint64_t requests = 0;
   std::uint64_t refused = 0;

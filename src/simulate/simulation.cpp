@@ -34,9 +34,9 @@ struct PolicyReplay {
 };
 
 // Without its data a limit would refuse the wrong requests, and hide those from the other limits.
-void leave_out(Policy& policy, const UnmetNeeds& lacks) {
+void leave_out(Policy& policy, const UnmetNeeds& missing_fields) {
   const auto is_lacking = [&](const admission::LimitUse& use) {
-    return use.limit != &policy.built_in_limit && !lacks[use.limit->position].empty();
+    return use.limit != &policy.built_in_limit && !missing_fields[use.limit->position].empty();
   };
   for (admission::Route& route : policy.routes) std::erase_if(route.limits, is_lacking);
 }
@@ -127,19 +127,20 @@ std::vector<std::string> general_notes(const Policy& policy, const logs::LogSche
 
 // The first replay is of the config as written. Any others are of `rate_algorithms`, in order.
 void add_limits(const std::deque<PolicyReplay>& replays, const logs::LogStream& stream,
-                const UnmetNeeds& lacks, Report& report) {
+                const UnmetNeeds& missing_fields, Report& report) {
   for (const LimitStats& stats : replays.front().stats.limits()) {
     const std::size_t index = stats.limit->position;
-    const bool is_built_in = index == lacks.size();
+    const bool is_built_in = index == missing_fields.size();
     if (is_built_in && stats.refused == 0) continue;
     LimitReport& limit = report.limits.emplace_back(report_on(stats, stream));
     if (is_built_in) continue;
-    for (const Need& need : lacks[index]) limit.lacks.push_back(printable(need.text));
+    for (const Need& need : missing_fields[index])
+      limit.missing_fields.push_back(printable(need.text));
     const auto came_late = [&](const Need& need) { return need.is_in(stream.schema()); };
     const bool compares = replays.size() > 1 && limit.requests > 0 &&
                           stats.limit->shape.algorithm != Algorithm::concurrency;
     limit.notes = limit_notes(stats, stream, compares);
-    if (std::ranges::any_of(lacks[index], came_late)) {
+    if (std::ranges::any_of(missing_fields[index], came_late)) {
       limit.notes.emplace_back("Only later lines record it; replay those by themselves.");
     }
     if (!compares) continue;
@@ -161,12 +162,12 @@ Report run(const Job& job) {
   if (batch.empty()) return {.lines = stream.lines(), .skipped = stream.skipped()};
 
   Report report{.first = batch.front()->time};
-  const UnmetNeeds lacks = find_unmet_needs(*policy, stream.schema());
+  const UnmetNeeds missing_fields = find_unmet_needs(*policy, stream.schema());
   std::deque<PolicyReplay> replays;
   replays.emplace_back(policy, report.first);
   for (std::size_t index = 0; job.compare && index < rate_algorithms.size(); ++index) {
     std::shared_ptr<Policy> other = job.load();
-    if (other->limits.size() != lacks.size())
+    if (other->limits.size() != missing_fields.size())
       throw logs::BadInput("the config changed while it was read");
     switch_algorithm(*other, rate_algorithms[index].algorithm);
     replays.emplace_back(std::move(other), report.first);
@@ -174,7 +175,7 @@ Report run(const Job& job) {
   const bool skips_key_check =
       policy->identity.reject_unknown && !identifies_unknown_callers(*policy, stream.schema());
   for (PolicyReplay& each : replays) {
-    leave_out(*each.policy, lacks);
+    leave_out(*each.policy, missing_fields);
     if (skips_key_check) each.policy->identity.reject_unknown = false;
   }
 
@@ -198,7 +199,7 @@ Report run(const Job& job) {
     report.notes.emplace_back(
         "The log cannot show every client's key, so `unknown: reject` was left out.");
   }
-  add_limits(replays, stream, lacks, report);
+  add_limits(replays, stream, missing_fields, report);
   return report;
 }
 

@@ -60,8 +60,8 @@ std::string comparisons_text(const LimitReport& limit) {
 std::string limit_text(const LimitReport& limit) {
   std::string text = std::format("\n{}: {} ({}{})\n", limit.name, limit.description,
                                  limit.algorithm, limit.dry_run ? ", dry run" : "");
-  if (!limit.lacks.empty()) {
-    text += std::format("  not replayed: the log lacks {}\n", join(limit.lacks, ", "));
+  if (!limit.missing_fields.empty()) {
+    text += std::format("  not replayed: the log lacks {}\n", join(limit.missing_fields, ", "));
   } else if (limit.requests == 0) {
     text += "  no request met it\n";
   } else {

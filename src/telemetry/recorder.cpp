@@ -34,7 +34,7 @@ Recorder::Recorder(const Recorder& whole, const admission::PolicySubset& subset)
 void Recorder::capture_request(LoggedRequest& logged, http::RequestHead& head, bool is_preflight) {
   logged.fields.clear();
   mask_->add_keys(head.fields, logged.fields, head.arena);
-  // Even these can be a limit's key.
+  // These headers may be keys too, and then the masked value is logged.
   const auto shown = [&](std::string_view name) {
     return logged.fields.find(name).value_or(head.fields.find(name).value_or(""));
   };

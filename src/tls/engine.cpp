@@ -4,6 +4,7 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
+#include <cassert>
 #include <new>
 
 #include "base/ip.hpp"

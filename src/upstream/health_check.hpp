@@ -10,17 +10,17 @@ namespace penstock::upstream {
 // Requests one server's `health_check` path periodically, and records the results.
 class HealthCheck {
  public:
-  HealthCheck(PoolContext& pool_context, std::shared_ptr<UpstreamState> target, std::size_t server)
-      : target_(std::move(target)),
-        settings_(*target_->settings.health_check),
-        health_(target_->health[server]),
-        fetch_(pool_context, target_->settings, target_->settings.servers[server], settings_.path,
+  HealthCheck(PoolContext& pool_context, std::shared_ptr<UpstreamState> state, std::size_t server)
+      : state_(std::move(state)),
+        settings_(*state_->settings.health_check),
+        health_(state_->health[server]),
+        fetch_(pool_context, state_->settings, state_->settings.servers[server], settings_.path,
                [this](const Fetch::Result& result) { on_result(result); }),
         next_check_(pool_context.loop, [this] { fetch_.start(settings_.timeout); }) {
     next_check_.set(Duration::zero());
   }
 
-  const UpstreamState& target() const { return *target_; }
+  const UpstreamState& state() const { return *state_; }
 
  private:
   // One lost packet is no reason to take a server out.
@@ -34,7 +34,7 @@ class HealthCheck {
     next_check_.set(settings_.interval);
   }
 
-  std::shared_ptr<UpstreamState> target_;
+  std::shared_ptr<UpstreamState> state_;
   const HealthCheckSettings& settings_;
   ServerHealth& health_;
   Fetch fetch_;

@@ -27,12 +27,12 @@ class LoadBalancer final : public net::LoopOwned {
 
   // It is destroyed later, since the last reference may go within one of its own calls.
   static std::shared_ptr<LoadBalancer> make(PoolContext& pool_context,
-                                            std::shared_ptr<UpstreamState> target) {
-    return {new LoadBalancer(pool_context, std::move(target)),
+                                            std::shared_ptr<UpstreamState> state) {
+    return {new LoadBalancer(pool_context, std::move(state)),
             [](LoadBalancer* balancer) { balancer->destroy_later(); }};
   }
 
-  UpstreamState& target() const { return *target_; }
+  UpstreamState& state() const { return *state_; }
   ConnectionBudget& budget() const { return pool_context_.budget; }
 
   // The least loaded server that is not excluded and passes its health checks. An ejected one is
@@ -58,20 +58,20 @@ class LoadBalancer final : public net::LoopOwned {
 
   Pool& pool(Backend& backend, Pool::Use use) {
     std::unique_ptr<Pool>& pool = backend.pools[std::to_underlying(use)];
-    if (!pool) pool = std::make_unique<Pool>(pool_context_, target_->settings, backend.server, use);
+    if (!pool) pool = std::make_unique<Pool>(pool_context_, state_->settings, backend.server, use);
     return *pool;
   }
 
  private:
-  LoadBalancer(PoolContext& pool_context, std::shared_ptr<UpstreamState> target)
-      : LoopOwned(pool_context.loop), pool_context_(pool_context), target_(std::move(target)) {
-    for (const ServerAddress& server : target_->settings.servers) {
-      backends_.push_back({backends_.size(), server, target_->health[backends_.size()]});
+  LoadBalancer(PoolContext& pool_context, std::shared_ptr<UpstreamState> state)
+      : LoopOwned(pool_context.loop), pool_context_(pool_context), state_(std::move(state)) {
+    for (const ServerAddress& server : state_->settings.servers) {
+      backends_.push_back({backends_.size(), server, state_->health[backends_.size()]});
     }
   }
 
   PoolContext& pool_context_;
-  std::shared_ptr<UpstreamState> target_;
+  std::shared_ptr<UpstreamState> state_;
   std::vector<Backend> backends_;
   // Where the search starts, so that equals take turns.
   std::size_t next_ = 0;

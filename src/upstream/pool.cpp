@@ -1,5 +1,7 @@
 #include "upstream/pool.hpp"
 
+#include <cassert>
+
 #include "h1/upstream_session.hpp"
 #include "h2/upstream_session.hpp"
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cassert>
 
 #include "upstream/connection_auth.hpp"
 
@@ -35,7 +36,7 @@ void UpstreamRequest::start(LoadBalancer& balancer, http::RequestHead& head, Dur
   needs_new_connection = false;
   state_.client_gave_host = head.fields.has(http::FieldId::host);
   state_.uses_connection_auth = uses_connection_auth(head);
-  if (state_.uses_connection_auth) balancer.target().warn_of_connection_auth();
+  if (state_.uses_connection_auth) balancer.state().warn_of_connection_auth();
   if (!try_backend({})) loop_.defer(report_no_server_);
 }
 
@@ -107,7 +108,7 @@ void UpstreamRequest::on_no_session(const http::Failure& failure) {
 // The request
 
 void UpstreamRequest::send_request(http::UpstreamSession& session) {
-  const std::string& fixed_host = balancer_->target().settings.host;
+  const std::string& fixed_host = balancer_->state().settings.host;
   if (!fixed_host.empty()) {
     head_->fields.set("Host", fixed_host);
   } else if (!state_.client_gave_host) {

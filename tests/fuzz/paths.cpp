@@ -12,7 +12,7 @@ std::string segments_of(const http::NormalizedPath& path, std::size_t skipped = 
   return join(path.segments().subspan(skipped), "\n/");
 }
 
-std::string reading_of(std::string_view path, http::PathFlags flags = 0) {
+std::string variant_of(std::string_view path, http::PathFlags flags = 0) {
   static http::NormalizedPath reused;
   reused.read(path, flags);
   return segments_of(reused);
@@ -36,7 +36,7 @@ void check_quirks(std::string_view path) {
   http::NormalizedPath plain;
   plain.read(path);
   for (http::PathFlags flags = 1; flags < 2 * http::path_flag::slashes_merged; ++flags) {
-    require_same(reading_of(path, flags), reading_of(path, flags & plain.relevant_flags()),
+    require_same(variant_of(path, flags), variant_of(path, flags & plain.relevant_flags()),
                  "a quirk that is said to be impossible changes nothing");
   }
 }
@@ -48,7 +48,7 @@ void check_path(std::string_view input) {
   http::NormalizedPath plain;
   plain.read(path);
   if (!path.contains('%')) {
-    require_same(segments_of(plain), reading_of(respelled(path)), "spelling plays no part");
+    require_same(segments_of(plain), variant_of(respelled(path)), "spelling plays no part");
   }
 
   Arena arena;
@@ -57,13 +57,13 @@ void check_path(std::string_view input) {
           "resolving leaves a path, and the query as it was");
   require(plain.had_dot_segments() == (resolved != target), "only dot segments are resolved");
   require_same(resolved, http::resolve_dot_segments(resolved, arena), "one pass resolves all");
-  require_same(segments_of(plain), reading_of(path_of(resolved)),
+  require_same(segments_of(plain), variant_of(path_of(resolved)),
                "the upstream gets the path that was routed");
   check_quirks(path_of(resolved));
 
   const std::size_t count = std::min<std::size_t>(plain.segments().size(), input.size() % 3);
   require_same(segments_of(plain, count),
-               reading_of(path_of(http::strip_segments(resolved, count, arena))),
+               variant_of(path_of(http::strip_segments(resolved, count, arena))),
                "stripping takes the leading segments and no others");
 }
 

@@ -102,9 +102,9 @@ TEST_CASE("A limit that the log lacks the data for is named, and hides nothing f
           "{name: b, rate: 1/min, per: [ip, 'body:email']}, {name: c, rate: 3/min, per: ip}]"),
       logged(5, 0));
   REQUIRE(report.limits.size() == 4);
-  CHECK(report.limits[0].lacks == std::vector<std::string>{"header:x-key"});
-  CHECK(report.limits[1].lacks == std::vector<std::string>{"duration"});
-  CHECK(report.limits[2].lacks == std::vector<std::string>{"body:email"});
+  CHECK(report.limits[0].missing_fields == std::vector<std::string>{"header:x-key"});
+  CHECK(report.limits[1].missing_fields == std::vector<std::string>{"duration"});
+  CHECK(report.limits[2].missing_fields == std::vector<std::string>{"body:email"});
   CHECK(report.limits[3].refused == 2);
   CHECK(report.totals.admitted == 3);
 }

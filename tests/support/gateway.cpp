@@ -38,7 +38,7 @@ WallTime utc(const char* text) {
   return WallTime(std::chrono::seconds(timegm(&fields)));
 }
 
-Call::Call(Gateway& gateway, Ask ask, std::uint64_t ticket)
+Call::Call(Gateway& gateway, Ask ask, std::uint64_t waiter_id)
     : context(&gateway),
       gateway_(gateway),
       policy_(gateway.policy),
@@ -50,7 +50,7 @@ Call::Call(Gateway& gateway, Ask ask, std::uint64_t ticket)
   head.content_length = ask_.body.size();
   add_headers(head, ask_.headers);
   context.wants_client = gateway.settings.log.access.has_value();
-  follow(gateway.limiter.on_request_head(context, *policy_, head, peer_, ticket, gateway.now));
+  follow(gateway.limiter.on_request_head(context, *policy_, head, peer_, waiter_id, gateway.now));
 }
 
 Call::~Call() { end(false); }
@@ -93,7 +93,7 @@ void Gateway::reload(const std::string& yaml) {
 }
 
 std::unique_ptr<Call> Gateway::start(Ask ask) {
-  return std::make_unique<Call>(*this, std::move(ask), ++tickets_);
+  return std::make_unique<Call>(*this, std::move(ask), ++last_waiter_id_);
 }
 
 std::unique_ptr<Call> Gateway::call(Ask ask, unsigned status) {

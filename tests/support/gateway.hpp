@@ -28,7 +28,7 @@ class Gateway;
 // One request, playing the proxy's part. Unless it is ended, it ends when it is destroyed.
 class Call {
  public:
-  Call(Gateway& gateway, Ask ask, std::uint64_t ticket);
+  Call(Gateway& gateway, Ask ask, std::uint64_t waiter_id);
   ~Call();
 
   bool is_waiting() const { return step.action == admission::Step::Action::wait; }
@@ -76,10 +76,10 @@ class Gateway : public limit::Waker {
   std::string statuses(int count, const Ask& ask = {}, unsigned status = 200);
   int admitted(int count, const Ask& ask = {});
 
-  void wake(std::uint64_t ticket) override { woken.push_back(ticket); }
+  void wake(std::uint64_t waiter_id) override { woken.push_back(waiter_id); }
 
   Instant now{SteadyTime(std::chrono::hours(100)), utc("2027-01-04 12:00:00")};
-  // Tickets count from 1.
+  // Waiter ids count from 1.
   std::vector<std::uint64_t> woken;
   limit::Registry registry;
   std::shared_ptr<admission::Policy> policy;
@@ -87,7 +87,7 @@ class Gateway : public limit::Waker {
   admission::Limiter limiter{{}, 1};
 
  private:
-  std::uint64_t tickets_ = 0;
+  std::uint64_t last_waiter_id_ = 0;
 };
 
 // A config whose only route, /, has this `limit`.
