@@ -59,6 +59,8 @@ identity::KeyMask Policy::make_key_mask() const {
   for (const Limit& limit : limits) {
     for (const identity::KeySource& source : limit.per) mask.add_source(source);
   }
+  const identity::KeySource& token = identity.jwt_from;
+  if (identity.jwt && token.kind != identity::KeySource::Kind::header) mask.add_source(token);
   for (const Route& route : routes) mask.add_route(route.match);
   return mask;
 }

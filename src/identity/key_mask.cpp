@@ -42,7 +42,6 @@ bool is_same(const KeySource& one, const KeySource& other) {
 KeyMask::KeyMask(const IdentitySettings& settings, const Digester& digester)
     : clients_(settings.clients), digester_(digester) {
   for (const KeySource& source : settings.client_keys) add_source(source);
-  if (settings.jwt && settings.jwt_from.kind != Kind::header) add_source(settings.jwt_from);
 }
 
 void KeyMask::add_source(const KeySource& source) {

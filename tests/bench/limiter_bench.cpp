@@ -10,6 +10,7 @@
 #include <filesystem>
 #include <format>
 #include <fstream>
+#include <iostream>
 #include <print>
 
 #include "admission/limiter.hpp"
@@ -239,6 +240,6 @@ int main(int count, char** arguments) try {
     time_config(100'000);
   }
 } catch (const std::exception& error) {
-  std::print(stderr, "{}\n", error.what());
+  std::cerr << error.what() << '\n';
   return 1;
 }

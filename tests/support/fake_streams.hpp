@@ -189,7 +189,7 @@ class FakeServer {
   class Session final : public http::UpstreamSession {
    public:
     Session(FakeServer& server, Owner& owner) : server_(server), owner_(&owner) {}
-    virtual ~Session() = default;
+    ~Session() = default;
 
     bool has_room() const override { return !is_closed() && in_use_ < server_.max_streams; }
     bool is_multiplexed() const override { return server_.max_streams > 1; }
